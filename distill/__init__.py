@@ -1,0 +1,1 @@
+"""Training: splits, models, losses, the teacher cache and the trainer."""

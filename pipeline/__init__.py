@@ -1,0 +1,1 @@
+"""The command line, the recipes and the jobs that span the other packages."""

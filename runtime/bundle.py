@@ -1,0 +1,81 @@
+"""A bundle on disk: its manifest, its files, and which variant to use."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from ..profiles import Profile
+from .backends import BACKENDS, Backend, backend_class, open_backend
+from .errors import CckdError, UnavailableError, unknown
+from .files import StrPath, read_json, sha256_file
+from .manifest import FORMAT, MANIFEST_NAME, PRECISIONS, Manifest, Variant
+
+
+class Bundle:
+    """A folder with manifest.json and the model files. A run folder stands for the bundle inside it."""
+
+    def __init__(self, path: StrPath) -> None:
+        folder = Path(path)
+        found = next((place for place in (folder, folder / "bundle") if (place / MANIFEST_NAME).is_file()), None)
+        if found is None:
+            raise CckdError(f"{path} is not a bundle: it has no {MANIFEST_NAME}. `cckd export` makes one.")
+        self.folder = found
+        self.manifest = read_json(found / MANIFEST_NAME, Manifest, FORMAT)
+        self._verified: set[str] = set()
+
+    def variants(self, backend: str | None = None, precision: str | None = None) -> list[Variant]:
+        """List the variants of this backend and precision; None matches all. It is an error if there are none."""
+        if backend is not None and backend not in BACKENDS:
+            raise unknown("backend", backend, BACKENDS)
+        if precision is not None and precision not in PRECISIONS:
+            raise unknown("precision", precision, PRECISIONS)
+        every = self.manifest.variants
+        found = [each for each in every if backend in (None, each.backend) and precision in (None, each.precision)]
+        if not found:
+            wanted = " ".join(filter(None, (backend, precision)))
+            raise CckdError(f"{self.folder} has no {wanted} variant. It holds {', '.join(v.name for v in every)}.")
+        return found
+
+    def choose(self, profile: Profile, backend: str | None = None, precision: str | None = None) -> Variant:
+        """Return the fastest variant within the accuracy budget whose runtime is installed.
+
+        Export's timings rank the variants on the kind of machine that made them, and the profile does elsewhere.
+        A variant over budget is returned only when both its backend and its precision are named.
+        """
+        found = self.variants(backend, precision)
+        if backend and precision:
+            return found[0]
+        sound = [variant for variant in found if variant.within_budget]
+        if not sound:
+            names = ", ".join(variant.name for variant in found)
+            raise CckdError(f"{names}: over the accuracy budget. To use one anyway, name its backend and precision.")
+        sound.sort(
+            key=lambda v: profile.variants.index(v.name) if v.name in profile.variants else len(profile.variants)
+        )
+        listed = [variant for variant in sound if variant.name in profile.variants]
+        if profile.name == self.manifest.timed_on and all(variant.latency_ms for variant in listed):
+            sound.sort(key=lambda variant: variant.latency_ms.p50 if variant.latency_ms else float("inf"))
+        # With no runtime installed, the first choice goes on to give its own advice on what to install.
+        return next((variant for variant in sound if backend_class(variant.backend).installed()), sound[0])
+
+    def verify(self, variant: Variant) -> Path:
+        """Check that a variant's files are inside the bundle and are what was exported. Return the one to open."""
+        for name in dict.fromkeys((variant.file, *variant.sha256)):
+            path = self.folder / name
+            if name in self._verified:
+                continue
+            if Path(name).is_absolute() or ".." in Path(name).parts:
+                raise CckdError(f"{self.folder / MANIFEST_NAME} names a file outside the bundle: {name}")
+            if not path.is_file():
+                raise CckdError(f"{path} is missing. Copy the whole bundle again.")
+            if sha256_file(path) != variant.sha256.get(name):
+                raise CckdError(f"{path} is damaged or was changed: its SHA-256 is not the manifest's.")
+            self._verified.add(name)
+        return self.folder / variant.file
+
+    def open(self, variant: Variant, profile: Profile, threads: int | None = None) -> Backend:
+        """Verify a variant and load it. Raises UnavailableError if this machine cannot run it."""
+        path = self.verify(variant)
+        if variant.backend not in BACKENDS:
+            raise UnavailableError(f"This cckd has no backend '{variant.backend}'. Upgrade cckd.")
+        return open_backend(variant.backend, path, variant.precision, profile, threads)

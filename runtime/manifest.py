@@ -1,0 +1,93 @@
+"""The manifest: all that is needed to use a bundle."""
+
+from __future__ import annotations
+
+from typing import Dict, List, Optional
+
+import msgspec
+
+from .preprocess import Preprocess
+
+FORMAT = 1
+MANIFEST_NAME = "manifest.json"
+PRECISIONS = ("fp32", "fp16", "int8")
+
+
+class Latency(msgspec.Struct, frozen=True):
+    """Percentiles of a call's time, in milliseconds."""
+
+    p50: float
+    p90: float
+    p99: float
+
+
+class Validation(msgspec.Struct, frozen=True, kw_only=True):
+    """How a variant compared with the FP32 model on views of the validation images, at export."""
+
+    views: int
+    #: Percentage points of accuracy lost.
+    drop: float
+    #: The percentage of views that kept FP32's label.
+    agreement: float
+    #: The backend that ran the file. TensorRT's graphs are scored in ONNX Runtime.
+    measured_in: str
+
+
+class Repair(msgspec.Struct, frozen=True, kw_only=True):
+    """The rung of the repair ladder that made an INT8 file."""
+
+    rung: str
+    ranges: str
+    float_layers: List[str] = []
+    #: Median latency over that of the plain INT8 file, in ms. None where the runtime could not be timed.
+    latency_cost_ms: Optional[float] = None
+
+
+class Variant(msgspec.Struct, frozen=True, kw_only=True):
+    """One model file, for one backend at one precision."""
+
+    backend: str
+    precision: str
+    #: The file to open, relative to the bundle.
+    file: str
+    #: The SHA-256 of that file and of each that it needs, by relative path.
+    sha256: Dict[str, str]
+    bytes: int
+    within_budget: bool = True
+    #: The largest difference from the source model's logits, on the images that export compared.
+    logit_error: Optional[float] = None
+    validation: Optional[Validation] = None
+    repair: Optional[Repair] = None
+    #: At batch 1 on the exporting machine. It ranks the variants, and says nothing about a board.
+    latency_ms: Optional[Latency] = None
+
+    @property
+    def name(self) -> str:
+        """The variant as "backend/precision"."""
+        return f"{self.backend}/{self.precision}"
+
+
+class Choice(msgspec.Struct, frozen=True):
+    """A backend and a precision."""
+
+    backend: str
+    precision: str
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    """The content of manifest.json."""
+
+    format: int
+    arch: str
+    #: Class names, in the order of the model's outputs.
+    classes: List[str]
+    preprocess: Preprocess
+    variants: List[Variant]
+    default: Choice
+    #: The accuracy that a variant may lose, in percentage points.
+    budget: float
+    #: The profile of the machine on which the variants were timed.
+    timed_on: str
+    #: Identifies the weights that were exported.
+    source_sha256: str
+    tools: Dict[str, str]
