@@ -54,6 +54,11 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
     sha256: Dict[str, str]
     bytes: int
     within_budget: bool = True
+    #: Of an ONNX graph, as read back from the saved file. None for other formats.
+    opset: Optional[int] = None
+    ir_version: Optional[int] = None
+    #: The type of the file's input, as NumPy names it: "uint8", "int8" or "float32".
+    input_dtype: Optional[str] = None
     #: The largest difference from the source model's logits, on the images that export compared.
     logit_error: Optional[float] = None
     validation: Optional[Validation] = None
@@ -74,6 +79,14 @@ class Choice(msgspec.Struct, frozen=True):
     precision: str
 
 
+class Reference(msgspec.Struct, frozen=True, kw_only=True):
+    """How the source model did on the validation images, at export."""
+
+    images: int
+    #: A percentage.
+    accuracy: float
+
+
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """The content of manifest.json."""
 
@@ -91,3 +104,5 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     #: Identifies the weights that were exported.
     source_sha256: str
     tools: Dict[str, str]
+    #: Lets the gate see a fault that every variant shares. None where export had no labelled images.
+    reference: Optional[Reference] = None
