@@ -79,12 +79,22 @@ class Choice(msgspec.Struct, frozen=True):
     precision: str
 
 
+class ClassScore(msgspec.Struct, frozen=True, kw_only=True):
+    """How a model did on the images of one class."""
+
+    images: int
+    #: A percentage.
+    accuracy: float
+
+
 class Reference(msgspec.Struct, frozen=True, kw_only=True):
     """How the source model did on the validation images, at export."""
 
     images: int
     #: A percentage.
     accuracy: float
+    #: By class name. It shows one ruined class among many, which barely moves the total.
+    per_class: Dict[str, ClassScore] = {}
 
 
 class Manifest(msgspec.Struct, frozen=True, kw_only=True):
