@@ -1,4 +1,4 @@
-"""Engines and timing caches on disk. Each file is one line of JSON, which says what it is for, then TensorRT's bytes."""
+"""Engines and timing caches on disk. A file is one line of JSON that says what it is for, then TensorRT's bytes."""
 
 from __future__ import annotations
 

@@ -1,5 +1,6 @@
 """Real engines with no GPU: TensorRT for RTX has TensorRT's parser and builder, and can target a named GPU."""
 
+import warnings
 from pathlib import Path
 
 import pytest
@@ -19,4 +20,6 @@ def build_with_rtx(onnx_path, precision) -> bytes:
         assert config.set_compute_capability(trt.ComputeCapability.SM86, 0)
 
     settings = Settings(precision, workspace_mb=1024, dla_core=None)
-    return build_engine(trt, Path(onnx_path), settings, configure=target_ampere).plan
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*Timing cache operations are no-ops", DeprecationWarning)
+        return build_engine(trt, Path(onnx_path), settings, configure=target_ampere).plan
