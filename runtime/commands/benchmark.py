@@ -1,0 +1,55 @@
+"""`cckd benchmark`."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ..errors import CckdError, listing
+from . import options
+
+
+def _sizes(_context: click.Context, _option: click.Parameter, text: str) -> list[int]:
+    try:
+        return [int(size) for size in text.split(",")]
+    except ValueError:
+        raise click.BadParameter(f"'{text}' is not a list of whole numbers, such as 1,8,32.") from None
+
+
+@click.command("benchmark")
+@click.argument("bundle")
+@click.option("--data", metavar="DATA", help="Labelled images, for accuracy and the time from file to label.")
+@options.backend
+@options.precision
+@options.threads
+@options.profile
+@click.option("--seconds", type=float, help="The length of each timing.  [default: 3, or 0.5 with --quick]")
+@click.option(
+    "--batch-sizes", default="1,8,32", show_default=True, metavar="N,N", callback=_sizes, help="For throughput."
+)
+@click.option(
+    "--sustained", "sustained_minutes", type=float, metavar="MINUTES", help="Run each variant on, to show throttling."
+)
+@click.option("--quick", is_flag=True, help="Measure only accuracy, agreement and the model's latency.")
+@click.option("--timeout", type=float, metavar="SECONDS", help="When a variant counts as hung.")
+@click.option("--json", "json_file", type=click.Path(dir_okay=False), help="Also save the results here.")
+def command(bundle: str, json_file: str | None, **choices: Any) -> None:
+    """Measure accuracy, speed, memory and power of each variant that runs here."""
+    from ..benchmarking import benchmark, format_benchmark
+    from ..files import write_json
+
+    if json_file:
+        folder = next(parent for parent in Path(json_file).absolute().parents if parent.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise CckdError(f"Cannot write {json_file}: {folder} is not a folder that you may write in.")
+    result = benchmark(bundle, **choices)
+    try:
+        click.echo(format_benchmark(result))
+    finally:  # A closed pipe must not cost the minutes of measuring.
+        if json_file:
+            write_json(json_file, result)
+    if result.problems:
+        raise listing("The benchmark is incomplete", result.problems)
