@@ -42,20 +42,27 @@ def write_json(path: StrPath, value: Any) -> None:
     write_atomic(path, msgspec.json.format(msgspec.json.encode(value)) + b"\n")
 
 
-def read_json(path: StrPath, kind: type[T], newest_format: int) -> T:
-    """Read a JSON file that has a `format` number, and refuse one from a later cckd."""
+class _Header(msgspec.Struct):
+    format: int
 
-    class Header(msgspec.Struct):
-        format: int
 
+def decode_versioned(content: bytes | str, kind: type[T], newest_format: int, path: StrPath) -> T:
+    """Decode JSON from `path` that has a `format` number, and refuse a format from a later cckd."""
     try:
-        content = Path(path).read_bytes()
-        found = msgspec.json.decode(content, type=Header).format
+        found = msgspec.json.decode(content, type=_Header).format
         if found > newest_format:
             raise CckdError(f"{path} has format {found}, and this cckd reads up to {newest_format}. Upgrade cckd.")
         return msgspec.json.decode(content, type=kind)
-    except (OSError, ValueError, msgspec.DecodeError) as error:
+    except (ValueError, msgspec.DecodeError) as error:
         raise CckdError(f"Cannot read {path}: {error}") from error
+
+
+def read_json(path: StrPath, kind: type[T], newest_format: int) -> T:
+    """Read a JSON file that has a `format` number."""
+    try:
+        return decode_versioned(Path(path).read_bytes(), kind, newest_format, path)
+    except OSError as error:
+        raise CckdError(f"Cannot read {path}: {error.strerror}") from error
 
 
 def read_toml(path: StrPath, kind: type[T]) -> T:

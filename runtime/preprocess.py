@@ -31,7 +31,7 @@ class Preprocess(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     """
 
     size: int
-    #: None stretches the whole image to size x size. Otherwise the share of the shorter side that a centred square keeps.
+    #: The share of the shorter side that a centred square keeps. None stretches the whole image to size x size.
     crop: Optional[float]
     mean: Tuple[float, ...]
     std: Tuple[float, ...]

@@ -1,0 +1,99 @@
+"""Checkpoints: safetensors files, so that loading one runs no code, with a JSON card in their metadata."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+import safetensors.torch
+import torch
+from safetensors import SafetensorError, safe_open
+from torch import Tensor
+
+from ..runtime.errors import CckdError
+from ..runtime.files import atomic_path, decode_versioned
+from ..runtime.preprocess import Preprocess
+from .network import Network, create_network
+
+FORMAT = 1
+_CARD, _SEEN = "cckd", "cckd.seen"
+
+
+class Epoch(msgspec.Struct, frozen=True, kw_only=True):
+    """One epoch's figures. Accuracies are percentages."""
+
+    learning_rate: float
+    #: The mean of each weighted term of the loss.
+    terms: dict[str, float]
+    train_accuracy: float
+    val_loss: float
+    val_accuracy: float
+    images: int
+    seconds: float
+
+
+class Card(msgspec.Struct, frozen=True, kw_only=True):
+    """What a checkpoint's weights are, and how they were made."""
+
+    format: int = FORMAT
+    arch: str
+    classes: list[str]
+    preprocess: Preprocess
+    pretrained: bool
+    method: str
+    #: `Scenes.key` of the data that it was trained on.
+    data_key: str
+    history: list[Epoch]
+    seconds: float
+
+
+class Checkpoint(NamedTuple):
+    """A trained network."""
+
+    network: Network
+    card: Card
+    #: The pixel digests of the images that trained or validated it.
+    seen: Tensor
+
+    def save(self, path: Path) -> None:
+        """Write the checkpoint atomically."""
+        save_tensors(path, {**self.network.body.state_dict(), _SEEN: self.seen}, self.card)
+
+
+def load_checkpoint(path: Path) -> Checkpoint:
+    """Read a checkpoint that cckd wrote."""
+    tensors, card = load_tensors(path, Card)
+    seen = tensors.pop(_SEEN)
+    body = create_network(card.arch, len(card.classes), card.preprocess.size).body
+    try:
+        body.load_state_dict(tensors)
+    except RuntimeError as error:
+        raise CckdError(f"The weights in {path} do not fit {card.arch}: {error}") from error
+    return Checkpoint(Network(body, card.arch, card.preprocess).eval(), card, seen)
+
+
+def has_card(path: Path) -> bool:
+    """Tell a checkpoint of cckd's from any other file."""
+    try:
+        with safe_open(path, "pt") as file:
+            return _CARD in (file.metadata() or {})
+    except OSError, SafetensorError:
+        return False
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], card: msgspec.Struct) -> None:
+    """Write tensors and a card that has a `format` number."""
+    plain = {
+        name: value.detach().to("cpu", memory_format=torch.contiguous_format, copy=True)
+        for name, value in tensors.items()
+    }
+    with atomic_path(path) as scratch:
+        scratch.write_bytes(safetensors.torch.save(plain, {_CARD: msgspec.json.encode(card).decode()}))
+
+
+def load_tensors[C](path: Path, kind: type[C]) -> tuple[dict[str, Tensor], C]:
+    """Read what `save_tensors` wrote."""
+    if not has_card(path):
+        raise CckdError(f"{path} is {'damaged, or is not a checkpoint of cckd' if path.exists() else 'missing'}.")
+    with safe_open(path, "pt") as file:
+        card = decode_versioned(file.metadata()[_CARD], kind, FORMAT, path)
+        return {name: file.get_tensor(name) for name in file.keys()}, card  # noqa: SIM118

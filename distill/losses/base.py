@@ -1,0 +1,62 @@
+"""What the trainer knows of a loss."""
+
+from abc import ABC, abstractmethod
+
+import msgspec
+from torch import Tensor, nn
+
+from ..network import Outputs
+from ..settings import Amount, Settings, Whole
+
+Targets = dict[str, Tensor]
+
+
+class LossOptions(Settings, kw_only=True):
+    """The options of every loss."""
+
+    weight: Amount = 1.0
+    #: The weight rises linearly over this many epochs.
+    ramp_epochs: Whole = 0
+
+
+class Loss[O: LossOptions](nn.Module, ABC):
+    """One term beside cross-entropy. It owns any adapters, and is computed outside mixed precision.
+
+    `student` and `teacher` are sample outputs, for their shapes. Raise ValueError if the pair does not suit the loss.
+    """
+
+    Options: type[LossOptions] = LossOptions
+
+    def __init__(self, options: O, student: Outputs, teacher: Outputs) -> None:
+        super().__init__()
+        self.options = options
+
+    def weight(self, epoch: int) -> float:
+        """Return the weight in an epoch, counted from 1."""
+        return self.options.weight * min(epoch / max(self.options.ramp_epochs, 1), 1)
+
+    def cache_key(self) -> object:
+        """Return the options that can change `targets`."""
+        return msgspec.structs.replace(self.options, weight=0, ramp_epochs=0)
+
+    @abstractmethod
+    def targets(self, teacher: Outputs) -> Targets:
+        """Reduce the teacher's outputs to what `forward` needs. This is cached, so each row depends on one image."""
+
+    @abstractmethod
+    def forward(self, student: Outputs, targets: Targets, labels: Tensor) -> Tensor:
+        """Return the unweighted loss, a scalar. `targets` are fp32; the student's outputs may be narrower."""
+
+
+def paired_strides(student: Outputs, teacher: Outputs, wanted: tuple[int, ...]) -> list[int]:
+    """Return those of the wanted strides at which both networks have a map."""
+    strides = [stride for stride in wanted if all(_is_map(side.stages.get(stride)) for side in (student, teacher))]
+    if not strides:
+        raise ValueError(
+            f"the two networks share no stage of stride {', '.join(map(str, wanted))}; use two CNNs, or kd"
+        )
+    return strides
+
+
+def _is_map(stage: object) -> bool:
+    return isinstance(stage, Tensor) and stage.ndim == 4 and stage.shape[2] == stage.shape[3]

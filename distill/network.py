@@ -1,0 +1,127 @@
+"""A timm model with its normalisation, and access to its stages."""
+
+import difflib
+from collections.abc import Iterable
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import numpy as np
+import timm
+import torch
+from torch import Tensor, nn
+
+from ..runtime.backends.base import Logits
+from ..runtime.errors import CckdError
+from ..runtime.preprocess import IMAGENET_MEAN, IMAGENET_STD, Pixels, Preprocess
+from .device import CPU_FP32, Device
+
+STRIDES = (4, 8, 16, 32)
+
+
+class Outputs(NamedTuple):
+    """What a network makes of a batch."""
+
+    #: N x classes.
+    logits: Tensor
+    #: N x D: the pooled vector that enters the last layer.
+    embedding: Tensor
+    #: N x C x H x W maps, by stride.
+    stages: dict[int, Tensor]
+
+
+class Network(nn.Module):
+    """Takes N x 3 x H x W pixels from 0 to 255, of any type, and gives logits."""
+
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, body: nn.Module, arch: str, preprocess: Preprocess) -> None:
+        super().__init__()
+        self.body: Any = body
+        self.arch = arch
+        self.preprocess = preprocess
+        self.register_buffer("mean", 255 * torch.tensor(preprocess.mean).view(1, -1, 1, 1), persistent=False)
+        self.register_buffer("scale", 1 / (255 * torch.tensor(preprocess.std).view(1, -1, 1, 1)), persistent=False)
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.body((image.float() - self.mean) * self.scale)
+
+    def stage_modules(self) -> dict[int, nn.Module]:
+        """Return the module that ends each stage, by stride."""
+        stages = getattr(self.body, "feature_info", [])
+        return {
+            stage["reduction"]: self.body.get_submodule(stage["module"])
+            for stage in getattr(stages, "info", stages)
+            if stage["reduction"] in STRIDES
+        }
+
+    def outputs(self, image: Tensor) -> Outputs:
+        """Run the network, and keep its embedding and stages as well as its logits."""
+        stages: dict[int, Tensor] = {}
+        embeddings: list[Tensor] = []
+        with ExitStack() as hooks:
+            for stride, module in self.stage_modules().items():
+                hooks.enter_context(
+                    module.register_forward_hook(lambda _, __, out, at=stride: stages.update({at: out}))
+                )
+            head = self.body.get_classifier()
+            for layer in head if isinstance(head, tuple) else (head,):
+                hooks.enter_context(layer.register_forward_pre_hook(lambda _, inputs: embeddings.append(inputs[0])))
+            logits = self(image)
+        embedding = embeddings[0].mean((2, 3)) if embeddings[0].ndim == 4 else embeddings[0]
+        return Outputs(logits, embedding, stages)
+
+    @torch.no_grad()
+    def probe(self) -> Outputs:
+        """Return the outputs for two blank images, to learn their shapes. It leaves the network in eval mode."""
+        size = self.preprocess.size
+        try:
+            return self.eval().outputs(torch.zeros(2, 3, size, size, device=self.mean.device))
+        except (RuntimeError, AssertionError) as error:
+            raise CckdError(f"{self.arch} cannot take {size} px images: {error}") from error
+
+    def freeze(self, stride: int) -> None:
+        """Stop training the stage of this stride and all before it, which spares their backward pass."""
+        if last := self.stage_modules().get(stride):
+            inside = set(last.modules())
+            modules = list(self.body.modules())
+            for module in modules[: max(at for at, module in enumerate(modules) if module in inside) + 1]:
+                for parameter in module.parameters(recurse=False):
+                    parameter.requires_grad_(False)
+
+
+def preprocess_for(arch: str, size: int) -> Preprocess:
+    """Return the pre-processing that a timm architecture's weights expect, at this size."""
+    if not timm.is_model(arch):
+        near = difflib.get_close_matches(arch, timm.list_models())
+        hint = f"Did you mean {' or '.join(near)}?" if near else "Give the name of a timm model, such as resnet18."
+        raise CckdError(f"Unknown architecture '{arch}'. {hint}")
+    try:
+        weights = timm.models.get_pretrained_cfg(arch)
+    except RuntimeError as error:
+        raise CckdError(f"Unknown weights '{arch}': {error}") from error
+    mean, std = (weights.mean, weights.std) if weights else (IMAGENET_MEAN, IMAGENET_STD)
+    return Preprocess.rgb(size, tuple(mean), tuple(std))
+
+
+def create_network(arch: str, classes: int, size: int, pretrained: bool = False) -> Network:
+    """Build a timm model by name. If its pretrained weights cannot be had, that is an error."""
+    preprocess = preprocess_for(arch, size)
+    try:
+        body = timm.create_model(arch, pretrained=pretrained, num_classes=classes)
+    except Exception as error:  # The hub's client raises many unrelated types.
+        if not pretrained:
+            raise
+        raise CckdError(
+            f"Cannot get the pretrained weights of {arch}: {error}\n"
+            "Check the connection to huggingface.co, or pass --no-pretrained to start from random weights."
+        ) from error
+    return Network(body, arch, preprocess)
+
+
+@torch.no_grad()
+def predict_logits(network: nn.Module, batches: Iterable[Pixels], device: Device = CPU_FP32) -> Logits:
+    """Run a network that is on `device`, in eval mode, over batches of images."""
+    network.eval()
+    with device.autocast():
+        return np.concatenate([network(device.images(batch)).float().cpu().numpy() for batch in batches])

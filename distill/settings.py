@@ -1,0 +1,58 @@
+"""The settings of training, as a recipe's tables give them. docs/configuration.md explains each."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from ..runtime.preprocess import MAX_SIZE
+
+Count = Annotated[int, Meta(ge=1)]
+Whole = Annotated[int, Meta(ge=0)]
+Amount = Annotated[float, Meta(ge=0)]
+Share = Annotated[float, Meta(gt=0, lt=1)]
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A table of a recipe. A misspelt key is an error."""
+
+
+class Augment(Settings, kw_only=True):
+    """How the views of a training image vary, beyond flips."""
+
+    crop_area: Annotated[float, Meta(gt=0, le=1)] = 1.0
+    turns: bool = False
+    blur_radius: Amount = 0.0
+
+
+class Training(Settings, kw_only=True):
+    """One network and its schedule."""
+
+    arch: str
+    pretrained: bool = True
+    image_size: Annotated[int, Meta(ge=32, le=MAX_SIZE)]
+    epochs: Count
+    batch_size: Annotated[int, Meta(ge=2)] = 32
+    images_per_class: Count = 4
+    optimizer: Literal["adamw", "sgd"] = "adamw"
+    learning_rate: Annotated[float, Meta(gt=0)]
+    head_rate_factor: Amount = 1.0
+    momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.9
+    weight_decay: Amount = 0.0
+    schedule: Literal["one-cycle", "exponential"] = "one-cycle"
+    decay: Annotated[float, Meta(gt=0, le=1)] = 0.98
+    label_smoothing: Annotated[float, Meta(ge=0, lt=1)] = 0.0
+    clip_norm: Annotated[float, Meta(gt=0)] = 5.0
+    frozen_stride: Whole = 0
+    patience: Count = 30
+    keep: Literal["best", "last"] = "best"
+    augment: Augment = Augment()
+
+
+class Distillation(Settings, kw_only=True):
+    """What the student learns from the teacher."""
+
+    method: str
+    views: Whole = 0
+    cache_gb: Amount = 8.0
+    losses: dict[str, dict[str, object]] = {}

@@ -1,0 +1,45 @@
+"""Augmented views of training images, each fixed by a seed so that the teacher's answer to it can be cached."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageFilter
+
+from ..runtime.preprocess import Pixels
+from .scenes import Indices, Scenes
+from .settings import Augment
+
+_MOST_STRETCH = math.log(4 / 3)
+
+
+def turn(images: Pixels, way: int) -> Pixels:
+    """Return ... x H x W x C pixels in one of their eight orientations. Ways 0-3 only flip, and 0 changes nothing."""
+    flipped = images[..., :: -1 if way & 2 else 1, :: -1 if way & 1 else 1, :]
+    return flipped.swapaxes(-3, -2) if way & 4 else flipped
+
+
+def render_views(scenes: Scenes, indices: Indices, view: int, augment: Augment, sizes: Sequence[int]) -> list[Pixels]:
+    """Return view number `view` of these images: one N x size x size x 3 batch for each size, showing the same ground."""
+    batches = [np.empty((len(indices), size, size, 3), np.uint8) for size in sizes]
+    for row, (pixels, digest) in enumerate(zip(scenes.read(indices), scenes.digests[indices].tolist(), strict=True)):
+        rng = np.random.default_rng([digest, view])
+        # Successive views go through every orientation before one comes again.
+        ways = 8 if augment.turns else 4
+        way = np.random.default_rng([digest, view // ways, ways]).permutation(ways)[view % ways]
+        image = Image.fromarray(pixels)
+        if augment.blur_radius:
+            image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0, augment.blur_radius)))
+        box = _crop_box(len(pixels), augment.crop_area, rng)
+        for batch, size in zip(batches, sizes, strict=True):
+            batch[row] = turn(np.asarray(image.resize((size, size), Image.Resampling.BILINEAR, box)), way)
+    return batches
+
+
+def _crop_box(side: int, least_area: float, rng: np.random.Generator) -> tuple[float, float, float, float]:
+    area = rng.uniform(least_area, 1)
+    room = min(_MOST_STRETCH, abs(math.log(area)))
+    stretch = math.exp(rng.uniform(-room, room))
+    width, height = (side * min(math.sqrt(share), 1) for share in (area * stretch, area / stretch))
+    left, top = rng.random() * (side - width), rng.random() * (side - height)
+    return left, top, min(left + width, side), min(top + height, side)
