@@ -66,7 +66,12 @@ def load_bounds(bounds: Bounds | StrPath | None) -> Bounds:
     """Read a bounds file, if one is named."""
     if bounds is None:
         return Bounds()
-    return bounds if isinstance(bounds, Bounds) else read_toml(bounds, Bounds)
+    if isinstance(bounds, Bounds):
+        return bounds
+    found = read_toml(bounds, Bounds)
+    if found == Bounds():
+        raise CckdError(f"{bounds} states no bounds. Write one a line, such as: max_drop = 1")
+    return found
 
 
 def flag_limits(**flags: float | None) -> Limits:

@@ -18,6 +18,7 @@ def test_flags_beat_a_variants_table_which_beats_the_top_of_the_file(tmp_path):
     ("text", "cause"),
     [
         ("max_dorp = 1", "max_dorp"),
+        ("", "no bounds"),
         ("max_drop = nan", "finite"),
         ("max_drop = -1", "0 or more"),
         ("min_accuracy = 0.9", "percentage"),
