@@ -8,4 +8,4 @@ if TYPE_CHECKING:
     from .losses.cckd import class_center_loss
 
 __all__ = ["class_center_loss"]
-__getattr__ = lazy_exports(__name__, {"losses.cckd": ["class_center_loss"]})
+__getattr__ = lazy_exports(__name__, {"losses.cckd": ["class_center_loss"]}, "train")

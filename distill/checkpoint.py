@@ -90,10 +90,20 @@ def save_tensors(path: Path, tensors: dict[str, Tensor], card: msgspec.Struct) -
         scratch.write_bytes(safetensors.torch.save(plain, {_CARD: msgspec.json.encode(card).decode()}))
 
 
-def load_tensors[C](path: Path, kind: type[C]) -> tuple[dict[str, Tensor], C]:
-    """Read what `save_tensors` wrote."""
+def read_card[C](path: Path, kind: type[C]) -> C:
+    """Read the card that `save_tensors` wrote, without the tensors."""
     if not has_card(path):
         raise CckdError(f"{path} is {'damaged, or is not a checkpoint of cckd' if path.exists() else 'missing'}.")
     with safe_open(path, "pt") as file:
-        card = decode_versioned(file.metadata()[_CARD], kind, FORMAT, path)
-        return {name: file.get_tensor(name) for name in file.keys()}, card  # noqa: SIM118
+        return decode_versioned(file.metadata()[_CARD], kind, FORMAT, path)
+
+
+def load_tensors[C](path: Path, kind: type[C]) -> tuple[dict[str, Tensor], C]:
+    """Read all that `save_tensors` wrote."""
+    card = read_card(path, kind)
+    return safetensors.torch.load_file(path), card
+
+
+def progress_path(checkpoint: Path) -> Path:
+    """Return where the state of training is kept until `checkpoint` is finished."""
+    return checkpoint.with_suffix(".progress.safetensors")

@@ -35,9 +35,9 @@ class Scenes:
         samples: Sequence[Sample],
         inputs: Iterable[Preprocess],
         folder: Path,
-        *,
-        train_ratio: float,
+        train_ratio: float | None,
         val_ratio: float,
+        *,
         seed: int,
         classes: Sequence[str] | None = None,
     ) -> None:

@@ -25,12 +25,13 @@ def training_classes(samples: Sequence[Sample]) -> list[str]:
 
 
 def split_samples(
-    samples: Sequence[Sample], digests: Sequence[int], train_ratio: float, val_ratio: float, seed: int
+    samples: Sequence[Sample], digests: Sequence[int], train_ratio: float | None, val_ratio: float, seed: int
 ) -> list[Sample]:
     """Give every sample a part, keeping the parts that the data already gives.
 
-    `train_ratio` of each class is the training share, and `val_ratio` of that share validates. Images with one
-    pixel digest stay together. The result depends on pixels and labels alone, not on file names or their order.
+    `train_ratio` of each class is the training share, and `val_ratio` of that share validates; with a `train_ratio`
+    of None, no test part is made. Images with one pixel digest stay together.
+    The result depends on pixels and labels alone, not on file names or their order.
     """
     twins: defaultdict[int, list[Sample]] = defaultdict(list)
     for sample, digest in zip(samples, digests, strict=True):
@@ -38,7 +39,7 @@ def split_samples(
     given = {sample.split for sample in samples}
     # Twins that the data puts on both sides go to the held-out one, which is never trained on.
     parts = {digest: max((each.split for each in group), key=_STRICTNESS.index) for digest, group in twins.items()}
-    if "val" in given and "test" not in given:
+    if train_ratio and "val" in given and "test" not in given:
         log.info("The data has no test part, so its val part is the test split, and validation comes from train.")
         parts = {digest: "test" if part == "val" else part for digest, part in parts.items()}
         given = {"train", "test"}
@@ -47,8 +48,8 @@ def split_samples(
     for digest in sorted(twins):
         if parts[digest] in ("", "train"):
             pools[min(sample.label for sample in twins[digest])].append(digest)
-    least = 1 if "test" in given else 2
-    if small := [label for label, pool in pools.items() if len(pool) < least]:
+    ratio = None if "test" in given else train_ratio
+    if small := [label for label, pool in pools.items() if len(pool) < (2 if ratio else 1)]:
         example = {sample.label: sample.path for sample in samples}
         raise listing(
             "Each class needs at least two different images, one to train on and one to test",
@@ -57,7 +58,7 @@ def split_samples(
 
     for pool in pools.values():
         pool.sort(key=lambda digest: np.random.default_rng([seed, digest]).random())
-        share = len(pool) if "test" in given else min(max(round(len(pool) * train_ratio), 1), len(pool) - 1)
+        share = min(max(round(len(pool) * ratio), 1), len(pool) - 1) if ratio else len(pool)
         validating = 0 if "val" in given else min(max(round(share * val_ratio), 1), share - 1)
         for position, digest in enumerate(pool):
             parts[digest] = "val" if position < validating else "train" if position < share else "test"

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..runtime.errors import CckdError
 from ..runtime.files import sha256_file
-from .checkpoint import Card, Checkpoint, load_checkpoint
+from .checkpoint import Card, Checkpoint, load_checkpoint, progress_path
 from .device import training_device
 from .losses import create_losses
 from .network import Network, create_network, predict_logits
@@ -21,9 +21,11 @@ from .trainer import Trainer
 
 
 def start_network(settings: Training, classes: int, seed: int) -> Network:
-    """Build a network as it is before training."""
+    """Build a network as it is before training, and check that it takes images of its size."""
     torch.manual_seed(seed)
-    return create_network(settings.arch, classes, settings.image_size, settings.pretrained)
+    network = create_network(settings.arch, classes, settings.image_size, settings.pretrained)
+    network.probe()
+    return network
 
 
 def fine_tune(network: Network, scenes: Scenes, settings: Training, seed: int, path: Path) -> None:
@@ -63,9 +65,8 @@ def distil(
 def _train(
     trainer: Trainer, scenes: Scenes, settings: Training, method: str, path: Path, title: str, start: float
 ) -> None:
-    progress_path = path.with_suffix(".progress.safetensors")
-    earlier = trainer.resume(progress_path)
-    trainer.fit(progress_path, title)
+    earlier = trainer.resume(progress_path(path))
+    trainer.fit(progress_path(path), title)
     card = Card(
         arch=settings.arch,
         classes=scenes.classes,
@@ -78,7 +79,7 @@ def _train(
     )
     seen = torch.from_numpy(scenes.digests[np.concatenate([scenes.train, scenes.val])])
     Checkpoint(trainer.network, card, seen).save(path)
-    progress_path.unlink()
+    progress_path(path).unlink()
 
 
 def check_teacher(teacher: Checkpoint, path: Path, scenes: Scenes) -> None:

@@ -28,7 +28,7 @@ _BATCH = 32
 
 
 class Teacher:
-    """Answers for `scenes.train`. It is no module of the student's, so nothing can put it in train mode or update it."""
+    """Answers for `scenes.train`. It is no module of the student's, so training never changes it or its mode."""
 
     def __init__(self, network: Network, losses: Mapping[str, Loss], device: Device) -> None:
         self._network = device.place(network).eval().requires_grad_(False)

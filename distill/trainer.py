@@ -194,8 +194,6 @@ class Trainer:
         if not path.exists():
             return []
         tensors, progress = load_tensors(path, _Progress)
-        if progress.data_key != self._scenes.key:
-            raise CckdError(f"The images or labels have changed since {path} was saved. Start a new run.")
         groups: dict[str, dict[str, Tensor]] = {}
         for key, value in tensors.items():
             group, _, name = key.partition("/")

@@ -20,7 +20,7 @@ def turn(images: Pixels, way: int) -> Pixels:
 
 
 def render_views(scenes: Scenes, indices: Indices, view: int, augment: Augment, sizes: Sequence[int]) -> list[Pixels]:
-    """Return view number `view` of these images: one N x size x size x 3 batch for each size, showing the same ground."""
+    """Return view number `view` of these images: an N x size x size x 3 batch for each size, of the same ground."""
     batches = [np.empty((len(indices), size, size, 3), np.uint8) for size in sizes]
     for row, (pixels, digest) in enumerate(zip(scenes.read(indices), scenes.digests[indices].tolist(), strict=True)):
         rng = np.random.default_rng([digest, view])

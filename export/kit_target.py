@@ -29,7 +29,6 @@ _LIBRARIES = (
     "onnxruntime>=1.16",
     "pillow>=10.0",
     "tabulate>=0.9",
-    "tqdm>=4.60",
     'tomli>=2.0; python_version < "3.11"',
 )
 # TensorRT comes with JetPack. tflite-runtime, the only TFLite for Python 3.8, is built against NumPy 1.

@@ -14,7 +14,31 @@ from .errors import CckdError, ImageError, UnavailableError  # noqa: E402
 from .lazy import lazy_exports  # noqa: E402
 
 if TYPE_CHECKING:
+    from .benchmarking import benchmark
     from .classifier import Classifier, Prediction, predict
+    from .doctor import diagnose
+    from .engines import build
+    from .gate import check
 
-__all__ = ["CckdError", "Classifier", "ImageError", "Prediction", "UnavailableError", "predict"]
-__getattr__ = lazy_exports(__name__, {"classifier": ["Classifier", "Prediction", "predict"]})
+__all__ = [
+    "CckdError",
+    "Classifier",
+    "ImageError",
+    "Prediction",
+    "UnavailableError",
+    "benchmark",
+    "build",
+    "check",
+    "diagnose",
+    "predict",
+]
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "classifier": ["Classifier", "Prediction", "predict"],
+        "benchmarking": ["benchmark"],
+        "doctor": ["diagnose"],
+        "engines": ["build"],
+        "gate": ["check"],
+    },
+)

@@ -3,12 +3,25 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Iterable
 
-from ..profiles import Profile
+from ..profiles import PRECISIONS, Profile
 from .backends import BACKENDS, Backend, backend_class, open_backend
 from .errors import CckdError, UnavailableError, unknown
 from .files import StrPath, read_json, sha256_file
-from .manifest import FORMAT, MANIFEST_NAME, PRECISIONS, Manifest, Variant
+from .manifest import FORMAT, MANIFEST_NAME, Manifest, Variant
+
+
+def ranked(variants: Iterable[Variant], profile: Profile, timed_on: str) -> list[Variant]:
+    """Return the variants that are within the accuracy budget, the fastest on this profile's board first.
+
+    Export's timings rank them on the kind of machine that made them, and the profile's order does elsewhere.
+    """
+    places = {name: place for place, name in enumerate(profile.variants)}
+    sound = sorted((each for each in variants if each.within_budget), key=lambda v: places.get(v.name, len(places)))
+    if profile.name == timed_on and all(each.latency_ms for each in sound if each.name in places):
+        sound.sort(key=lambda each: each.latency_ms.p50 if each.latency_ms else float("inf"))
+    return sound
 
 
 class Bundle:
@@ -39,22 +52,15 @@ class Bundle:
     def choose(self, profile: Profile, backend: str | None = None, precision: str | None = None) -> Variant:
         """Return the fastest variant within the accuracy budget whose runtime is installed.
 
-        Export's timings rank the variants on the kind of machine that made them, and the profile does elsewhere.
         A variant over budget is returned only when both its backend and its precision are named.
         """
         found = self.variants(backend, precision)
         if backend and precision:
             return found[0]
-        sound = [variant for variant in found if variant.within_budget]
+        sound = ranked(found, profile, self.manifest.timed_on)
         if not sound:
             names = ", ".join(variant.name for variant in found)
             raise CckdError(f"{names}: over the accuracy budget. To use one anyway, name its backend and precision.")
-        sound.sort(
-            key=lambda v: profile.variants.index(v.name) if v.name in profile.variants else len(profile.variants)
-        )
-        listed = [variant for variant in sound if variant.name in profile.variants]
-        if profile.name == self.manifest.timed_on and all(variant.latency_ms for variant in listed):
-            sound.sort(key=lambda variant: variant.latency_ms.p50 if variant.latency_ms else float("inf"))
         # With no runtime installed, the first choice goes on to give its own advice on what to install.
         return next((variant for variant in sound if backend_class(variant.backend).installed()), sound[0])
 

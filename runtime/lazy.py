@@ -24,16 +24,18 @@ def require(module: str, extra: str) -> ModuleType:
         ) from error
 
 
-def lazy_exports(package: str, names: dict[str, list[str]]) -> Callable[[str], Any]:
+def lazy_exports(package: str, names: dict[str, list[str]], extra: str | None = None) -> Callable[[str], Any]:
     """Make a package's `__getattr__`, which imports each public name from its module at first use.
 
-    A module must not share its name with an export: importing it would hide the export.
+    `extra` installs what those modules need. A module must not share its name with an export, which importing the
+    module would hide.
     """
     modules = {name: module for module, exports in names.items() for name in exports}
 
     def load(name: str) -> Any:
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(f"{package}.{modules[name]}"), name)
+        module = f"{package}.{modules[name]}"
+        return getattr(require(module, extra) if extra else importlib.import_module(module), name)
 
     return load

@@ -10,7 +10,6 @@ from .preprocess import Preprocess
 
 FORMAT = 1
 MANIFEST_NAME = "manifest.json"
-PRECISIONS = ("fp32", "fp16", "int8")
 
 
 class Latency(msgspec.Struct, frozen=True):

@@ -5,12 +5,10 @@ from __future__ import annotations
 import importlib
 from pathlib import Path
 
-from ...profiles import Profile
+from ...profiles import BACKENDS, Profile
 from ..errors import CckdError, unknown
 from ..machine import core_count
 from .base import Backend, Options
-
-BACKENDS = ("onnxruntime", "openvino", "tflite", "tensorrt")
 
 __all__ = ["BACKENDS", "Backend", "Options", "backend_class", "open_backend"]
 

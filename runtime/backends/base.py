@@ -5,13 +5,14 @@ from __future__ import annotations
 import importlib.util
 from abc import ABC, abstractmethod
 from pathlib import Path
+from types import ModuleType
 from typing import Any, ClassVar, NamedTuple, Sequence
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ...profiles import Profile
-from ..errors import CckdError
+from ...profiles import Profile, jetpack_version
+from ..errors import CckdError, UnavailableError
 
 Logits = NDArray[np.float32]
 
@@ -32,6 +33,17 @@ class RuntimeInfo(NamedTuple):
     provider: str
     #: The precision of the arithmetic, which can differ from the file's.
     precision: str
+
+
+def import_runtime(module: str, backend: str) -> ModuleType:
+    """Import a runtime's library, or raise UnavailableError with what installs it on this machine."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        from ..remedies import remedy, this_host
+
+        advice = remedy(backend, this_host(jetpack_version()))
+        raise UnavailableError(f"Cannot import {module} ({error}). To fix that: {advice}") from error
 
 
 class Backend(ABC):

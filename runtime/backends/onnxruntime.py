@@ -7,18 +7,14 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from ..errors import UnavailableError
-from .base import Backend, Logits, Options, RuntimeInfo
+from .base import Backend, Logits, Options, RuntimeInfo, import_runtime
 
 _TYPES = {"tensor(uint8)": "uint8", "tensor(float)": "float32"}
 
 
 def open_session(model: Path | bytes, threads: int) -> Any:
     """Load a graph on the CPU provider."""
-    try:
-        import onnxruntime
-    except ImportError as error:
-        raise UnavailableError(f"Cannot import onnxruntime ({error}). Run: pip install onnxruntime") from error
+    onnxruntime = import_runtime("onnxruntime", "onnxruntime")
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = threads
     settings.log_severity_level = 3

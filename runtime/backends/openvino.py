@@ -8,8 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from ..errors import CckdError
-from ..lazy import require
-from .base import Backend, Logits, Options, RuntimeInfo
+from .base import Backend, Logits, Options, RuntimeInfo, import_runtime
 
 
 class OpenVino(Backend):
@@ -19,7 +18,7 @@ class OpenVino(Backend):
 
     def __init__(self, path: Path, options: Options) -> None:
         super().__init__(path, options)
-        openvino = require("openvino", "openvino")
+        openvino = import_runtime("openvino", "openvino")
         if not path.with_suffix(".bin").is_file():
             raise CckdError(f"{path.with_suffix('.bin')} is missing; it holds the weights of {path.name}.")
         core = openvino.Core()

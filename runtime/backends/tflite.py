@@ -8,17 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from ..lazy import require
-from .base import Backend, Logits, Options, RuntimeInfo
+from .base import Backend, Logits, Options, RuntimeInfo, import_runtime
 
 
-def quantize(values: NDArray[Any], scale: float, zero_point: int, dtype: DTypeLike) -> NDArray[Any]:
+def quantize(values: NDArray[Any], scale: float, zero_point: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     """Convert real values to a tensor's type, saturating. A scale of 0 marks a float tensor."""
     if not scale:
         return values.astype(dtype)
-    limits = np.iinfo(np.dtype(dtype))
+    limits = np.iinfo(dtype)
     return np.clip(np.rint(values / scale) + zero_point, limits.min, limits.max).astype(dtype)
 
 
@@ -36,7 +35,7 @@ class TfLite(Backend):
     def __init__(self, path: Path, options: Options) -> None:
         super().__init__(path, options)
         library = next((name for name in self.libraries if importlib.util.find_spec(name)), self.libraries[0])
-        module = require(f"{library}.interpreter", "tflite")
+        module = import_runtime(f"{library}.interpreter", "tflite")
         self._interpreter = module.Interpreter(model_path=str(path), num_threads=options.threads)
         self._interpreter.allocate_tensors()
         (self._input,) = self._interpreter.get_input_details()

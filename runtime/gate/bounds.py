@@ -7,10 +7,10 @@ from typing import Dict, Optional
 
 import msgspec
 
+from ...profiles import PRECISIONS
 from ..backends import BACKENDS
 from ..errors import CckdError
 from ..files import StrPath, read_toml
-from ..manifest import PRECISIONS
 
 _SHARES = ("min_accuracy", "min_agreement")
 

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from ...errors import CckdError, UnavailableError
-from ...lazy import require
+from ..base import import_runtime
 
 log = logging.getLogger(__name__)
 
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 def load_tensorrt() -> ModuleType:
     """Import TensorRT 8.5 or later, or raise UnavailableError with the fix."""
     try:
-        trt = require("tensorrt", "tensorrt")
+        trt = import_runtime("tensorrt", "tensorrt")
     except UnavailableError as error:
         raise UnavailableError(
             f"{error}\nOn a Jetson, TensorRT comes with JetPack, not from pip: use JetPack's Python, "

@@ -1,0 +1,70 @@
+"""Reading and adjusting the flatbuffer that litert-torch writes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+
+class Operator(NamedTuple):
+    """An operator's kind, such as "CONV_2D", and the names of its tensors."""
+
+    kind: str
+    inputs: list[str]
+    outputs: list[str]
+
+
+def list_operators(content: bytes) -> list[Operator]:
+    """List a model's operators in order."""
+    from ai_edge_litert.tools import flatbuffer_utils
+
+    return _operators(flatbuffer_utils.convert_bytearray_to_object(content))
+
+
+def pad_with_zeros(content: bytes) -> bytes:
+    """Where max pooling pads a ReLU's output with minus infinity, pad with zeros.
+
+    The result is the same, and XNNPACK then runs the whole graph without handing back to the slow built-in kernel.
+    """
+    from ai_edge_litert import schema_py_generated as schema
+    from ai_edge_litert.tools import flatbuffer_utils
+
+    model = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
+    graph, activations = model.subgraphs[0], schema.ActivationFunctionType
+    pairs = list(zip(graph.operators, _operators(model), strict=True))
+    rectified = {
+        listed.outputs[0]
+        for raw, listed in pairs
+        if getattr(raw.builtinOptions, "fusedActivationFunction", None) in (activations.RELU, activations.RELU6)
+    }
+    pads = [
+        raw
+        for raw, listed in pairs
+        if listed.kind == "PADV2"
+        and listed.inputs[0] in rectified
+        and all(user.kind == "MAX_POOL_2D" for _, user in pairs if listed.outputs[0] in user.inputs)
+        and np.frombuffer(bytes(model.buffers[graph.tensors[raw.inputs[2]].buffer].data), np.float32)[0] <= 0
+    ]
+    if not pads:
+        return content
+    code = schema.OperatorCodeT()
+    code.builtinCode = code.deprecatedBuiltinCode = schema.BuiltinOperator.PAD
+    model.operatorCodes.append(code)
+    for pad in pads:
+        pad.opcodeIndex, pad.inputs = len(model.operatorCodes) - 1, pad.inputs[:2]
+        pad.builtinOptionsType, pad.builtinOptions = schema.BuiltinOptions.PadOptions, schema.PadOptionsT()
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def _operators(model: Any) -> list[Operator]:
+    from ai_edge_litert.tools import flatbuffer_utils
+
+    graph = model.subgraphs[0]
+    names = [tensor.name.decode() for tensor in graph.tensors]
+    return [
+        Operator(
+            flatbuffer_utils.opcode_to_name(model, operator.opcodeIndex) or "",
+            [names[index] for index in operator.inputs if index >= 0],
+            [names[index] for index in operator.outputs],
+        )
+        for operator in graph.operators
+    ]

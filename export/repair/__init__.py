@@ -1,0 +1,1 @@
+"""Repairing an INT8 model that loses too much accuracy."""

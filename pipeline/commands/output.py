@@ -1,0 +1,35 @@
+"""What the training and export commands print."""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from ...runtime.errors import CckdError
+from ...runtime.files import StrPath
+
+if TYPE_CHECKING:
+    from ...distill.checkpoint import Card
+
+
+def show_report(run: StrPath) -> None:
+    """Print a run's table. It is an error if the default variant failed when it was measured."""
+    from ..report import format_report, read_report
+    from ..run_folder import RunFolder
+
+    folder = RunFolder(run)
+    report = read_report(folder)
+    click.echo(format_report(report, folder))
+    for each in report.variants:
+        if each.status == "failed" and (each.backend, each.precision) == (
+            report.default.backend,
+            report.default.precision,
+        ):
+            raise CckdError(f"The default variant failed: {each.not_run}")
+
+
+def show_card(card: Card, next_command: str) -> None:
+    """Print the outcome of one stage of training."""
+    click.echo(
+        f"{card.arch}: {len(card.history)} epochs in {card.seconds:.0f} s, "
+        f"last validation accuracy {card.history[-1].val_accuracy:.2f}%. Next: {next_command}"
+    )

@@ -1,0 +1,78 @@
+"""A run's folder: where each file is, and the rule that one run never overwrites another."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+import msgspec
+
+from ..distill.checkpoint import progress_path, read_card
+from ..distill.scenes import Scenes
+from ..runtime.dataset import write_dataset
+from ..runtime.errors import CckdError, listing
+from ..runtime.files import StrPath, write_atomic
+from .config import Config, differences, read_config
+
+
+class RunFolder:
+    """The paths of one run."""
+
+    def __init__(self, path: StrPath) -> None:
+        self.path = Path(path)
+        self.config = self.path / "config.toml"
+        self.split = self.path / "split.csv"
+        self.teacher = self.path / "teacher.safetensors"
+        self.student = self.path / "student.safetensors"
+        self.cache = self.path / "cache"
+        self.bundle = self.path / "bundle"
+        self.report = self.path / "report.json"
+
+    def read_config(self) -> Config:
+        """Return the run's settings."""
+        if not self.config.is_file():
+            raise CckdError(
+                f"{self.path} is not a run: it has no config.toml. `cckd run` or `cckd teacher` starts one."
+            )
+        return read_config(self.config)
+
+    def check_settings(self, config: Config) -> None:
+        """Refuse settings that differ from those of a stage that has begun here, or a folder that is no run."""
+        if not self.config.exists():
+            if self.path.is_file() or any(not each.name.startswith(".") for each in self.path.glob("*")):
+                raise CckdError(f"{self.path} is not empty, and is not a run. Choose another --out.")
+            return
+        fixed: tuple[str, ...] = ()
+        if _begun(self.teacher) or _begun(self.student):
+            fixed += ("seed", "train_ratio", "val_ratio", "teacher")
+        if _begun(self.student):
+            fixed += ("student", "distill")
+        if self.bundle.exists():
+            fixed += ("export",)
+        changes = [each for each in differences(self.read_config(), config) if each[0].startswith(fixed)]
+        if changes:
+            raise listing(
+                f"{self.path} holds a different run. Choose another --out, or repeat that run's settings",
+                [f"{key} is {old!r} there, not {new!r}" for key, old, new in changes],
+                most=8,
+            )
+
+    def check_data(self, scenes: Scenes, checkpoints: Iterable[Path]) -> None:
+        """Refuse data that is not what these checkpoints, finished or not, were trained on."""
+        for path in (each for final in checkpoints for each in (final, progress_path(final))):
+            if path.exists() and read_card(path, _Trained).data_key != scenes.key:
+                raise CckdError(
+                    f"{self.path} holds a different run: the images, their labels or the split have changed since "
+                    f"{path.name} was trained. Restore the data, or choose another --out."
+                )
+
+    def save(self, config: Config, scenes: Scenes) -> None:
+        """Write the settings and the split."""
+        write_atomic(self.config, msgspec.toml.encode(config))
+        write_dataset(self.split, scenes.samples)
+
+
+class _Trained(msgspec.Struct):
+    data_key: str
+
+
+def _begun(checkpoint: Path) -> bool:
+    return checkpoint.exists() or progress_path(checkpoint).exists()

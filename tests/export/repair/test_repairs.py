@@ -1,0 +1,88 @@
+import copy
+import dataclasses
+
+import pytest
+import torch
+
+from cckd.distill.device import CPU_FP32
+from cckd.distill.network import create_network
+from cckd.export import writer
+from cckd.export.judge import Judge, expected_loss
+from cckd.export.repair import ladder
+from cckd.export.repair.equalise import correct_bias, equalise
+from cckd.export.repair.graph import Graph, kind, round_weights
+from cckd.export.settings import Export
+from cckd.export.writer import write_bundle
+from cckd.runtime.manifest import Validation
+
+
+@pytest.fixture
+def images(scenes):
+    return CPU_FP32.images(scenes.read(scenes.train, 32))
+
+
+@pytest.mark.parametrize("arch", ["test_resnet", "test_efficientnet", "mobilenetv3_small_050", "test_convnext"])
+@torch.no_grad()
+def test_folding_and_equalising_keep_the_outputs(arch, calibration, images):
+    network = create_network(arch, 3, 32)
+    for _ in range(30):
+        network.train()(images)
+    graph = Graph(network, 32)
+    assert "batch_norm" not in map(kind, graph.module.graph.nodes)
+    equalise(graph, calibration)
+    torch.testing.assert_close(graph(images[:5]), network.eval()(images[:5]), atol=1e-3, rtol=1e-3)
+
+
+@torch.no_grad()
+def test_bias_correction_removes_much_of_the_rounding_error(source, calibration, images):
+    def error(graph):
+        weights = {node.args[1] for node in graph.weighted() if kind(node) == "conv2d"}
+        logits = graph.run(images, lambda node, value: round_weights(value, 7) if node in weights else value)
+        return (logits - source.model.eval()(images)).square().mean()
+
+    graph = Graph(source.model, 32)
+    before = error(graph)
+    correct_bias(graph, calibration, 7)
+    assert error(graph) < 0.7 * before
+
+
+def lopsided(source):
+    """The same function, but with a useless channel of the stem's so large that it takes all 256 levels."""
+    network = copy.deepcopy(source.model)
+    stem = network.body.conv1
+    with torch.no_grad():
+        stem[1].bias[0] = 1e5
+        stem[3].weight[:, 0] = 0
+    images = torch.randint(0, 256, (2, 3, 32, 32))
+    assert network.eval()(images).isfinite().all()
+    return dataclasses.replace(source, model=network)
+
+
+def test_int8_that_loses_its_accuracy_is_repaired(source, scenes, tmp_path, caplog):
+    with caplog.at_level("INFO"):
+        manifest = write_bundle(lopsided(source), scenes, Export(backends=("onnxruntime",)), tmp_path / "out")
+    int8 = manifest.variants[1]
+    assert "int8, plain: agreement 33.33%" in caplog.text
+    assert int8.within_budget
+    assert int8.repair.rung in ("equalisation", "float layers")
+    assert int8.repair.latency_cost_ms is not None
+
+
+def test_the_whole_ladder_is_climbed_in_order_and_a_failure_is_never_the_default(
+    source, scenes, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(ladder, "_GROUPS", 2)
+    monkeypatch.setattr(Judge, "validate", lambda *_: Validation(views=1, drop=9, agreement=90, measured_in="x"))
+    with caplog.at_level("INFO", ladder.__name__):
+        manifest = writer.write_bundle(
+            source, scenes, Export(backends=("onnxruntime",), finetune_steps=3), tmp_path / "a"
+        )
+    rungs = [record.args[1] for record in caplog.records if record.name == ladder.__name__]
+    assert rungs == ["plain", "ranges", "equalisation", "float layers", "fine-tune", "fine-tune and float layers"]
+    assert not manifest.variants[1].within_budget
+    assert manifest.default.precision == "fp32"
+
+
+def test_changed_labels_count_against_the_budget_even_when_accuracy_holds():
+    assert expected_loss(Validation(views=200, drop=-1, agreement=97, measured_in="")) == 1.5
+    assert expected_loss(Validation(views=200, drop=1, agreement=99, measured_in="")) == 1
