@@ -1,4 +1,4 @@
-"""The settings of training, as a recipe's tables give them. docs/configuration.md explains each."""
+"""The settings of training, as a recipe's tables give them. docs/training.md explains each."""
 
 from typing import Annotated, Literal
 

@@ -17,7 +17,7 @@ import msgspec
 from .. import profiles, runtime
 from ..profiles import Profile, profile_names, trtexec_command
 from ..runtime.board import resolve_profile
-from ..runtime.bundle import Bundle
+from ..runtime.bundle import Bundle, ranked
 from ..runtime.dataset import Sample, class_indices, held_out, read_dataset, write_dataset
 from ..runtime.errors import CckdError, listing
 from ..runtime.files import StrPath, atomic_path, write_json
@@ -191,12 +191,10 @@ def _cut(bundle: Bundle, profile: Profile, target: Target, profile_argument: str
         raise CckdError(
             f"{bundle.folder} holds {', '.join(held)}, and {profile.name} runs {', '.join(wanted)}. Run: {fix}"
         )
-    sound = [variant for variant in kept if variant.within_budget]
+    sound = ranked(kept, profile, manifest.timed_on)
     if not sound:
         names = ", ".join(variant.name for variant in kept)
         raise CckdError(f"Every variant for {profile.name} is over the accuracy budget ({names}). Run: {fix}")
-    if profile.name == manifest.timed_on and all(variant.latency_ms for variant in sound):
-        sound.sort(key=lambda variant: variant.latency_ms.p50 if variant.latency_ms else 0)
     if absent := [name for name in wanted if name not in held]:
         log.warning("The bundle has no %s, which %s could run. To add: %s", ", ".join(absent), profile.name, fix)
 

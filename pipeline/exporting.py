@@ -106,7 +106,6 @@ def export_and_report(folder: RunFolder, config: Config, scenes: Scenes, prepara
     start = time.perf_counter()
     write_bundle(checkpoint_source(folder.student), scenes, config.export, folder.bundle)
     folder.report.unlink(missing_ok=True)
-    folder.save(config, scenes)
     report = measure_run(folder, config, scenes, time.perf_counter() - start, preparation_seconds)
     write_json(folder.report, report)
     return report

@@ -50,6 +50,9 @@ def pad_with_zeros(content: bytes) -> bytes:
     code.builtinCode = code.deprecatedBuiltinCode = schema.BuiltinOperator.PAD
     model.operatorCodes.append(code)
     for pad in pads:
+        if not any(pad.inputs[2] in raw.inputs for raw, _ in pairs if raw not in pads):
+            # Nothing reads the old value now, and left as a float it would make an INT8 file look partly float.
+            graph.tensors[pad.inputs[2]].type = schema.TensorType.INT32
         pad.opcodeIndex, pad.inputs = len(model.operatorCodes) - 1, pad.inputs[:2]
         pad.builtinOptionsType, pad.builtinOptions = schema.BuiltinOptions.PadOptions, schema.PadOptionsT()
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))

@@ -126,7 +126,8 @@ def test_a_student_alone_needs_no_teacher_and_no_main_guard(data, tmp_path):
         (["--backend", "trt"], "Unknown backend"),
         (["--train-ratio", "60"], "train_ratio"),
         (["--teacher", "gone/teacher.safetensors"], "does not exist"),
-        (["--student", "test_vit"], "cannot take 32 px"),
+        (["--student", "test_vit"], "share no stage"),
+        (["--student", "inception_v3"], "cannot take 32 px"),
     ],
 )
 def test_bad_options_fail_before_anything_is_written(data, tmp_path, options, cause):
