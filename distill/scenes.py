@@ -71,9 +71,9 @@ class Scenes:
         parts = (self.train, self.val, self.test)
         return fingerprint(self.classes, [(self.digests[part].tolist(), self.labels[part].tolist()) for part in parts])
 
-    def read(self, indices: Iterable[int], size: int | None = None) -> Pixels:
-        """Return N x size x size x 3 images, exactly as the runtime loads them; by default at the largest size."""
-        return self._caches[size or max(self._caches)][indices]
+    def read(self, indices: Iterable[int], size: int) -> Pixels:
+        """Return N x size x size x 3 images, exactly as the runtime loads them."""
+        return self._caches[size][indices]
 
     def batches(self, indices: Indices, size: int, batch_size: int = 32) -> Iterator[Pixels]:
         """Yield the images of `indices` in order."""

@@ -20,6 +20,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 class Augment(Settings, kw_only=True):
     """How the views of a training image vary, beyond flips."""
 
+    shift: Annotated[float, Meta(ge=0, le=1)] = 0.0
     crop_area: Annotated[float, Meta(gt=0, le=1)] = 1.0
     turns: bool = False
     blur_radius: Amount = 0.0

@@ -70,7 +70,7 @@ class Teacher:
         if needed > min(limit_gb * 1e9, shutil.disk_usage(folder).free / 2):
             log.info("The teacher runs live: its cache would take %.1f GB.", needed / 1e9)
             return
-        shared = (key, scenes.key, views, augment, scenes.read([0]).shape)
+        shared = (key, scenes.key, views, augment)
         paths = {
             name: folder / f"{name}-{fingerprint(shared, self._losses[name].cache_key(), list(shapes.items()))}.fp16"
             for name, shapes in self._shapes.items()

@@ -21,19 +21,30 @@ def turn(images: Pixels, way: int) -> Pixels:
 
 def render_views(scenes: Scenes, indices: Indices, view: int, augment: Augment, sizes: Sequence[int]) -> list[Pixels]:
     """Return view number `view` of these images: an N x size x size x 3 batch for each size, of the same ground."""
-    batches = [np.empty((len(indices), size, size, 3), np.uint8) for size in sizes]
-    for row, (pixels, digest) in enumerate(zip(scenes.read(indices), scenes.digests[indices].tolist(), strict=True)):
-        rng = np.random.default_rng([digest, view])
+    batches = [scenes.read(indices, size) for size in sizes]
+    for row, digest in enumerate(scenes.digests[indices].tolist()):
         # Successive views go through every orientation before one comes again.
         ways = 8 if augment.turns else 4
         way = np.random.default_rng([digest, view // ways, ways]).permutation(ways)[view % ways]
-        image = Image.fromarray(pixels)
-        if augment.blur_radius:
-            image = image.filter(ImageFilter.GaussianBlur(rng.uniform(0, augment.blur_radius)))
-        box = _crop_box(len(pixels), augment.crop_area, rng)
-        for batch, size in zip(batches, sizes, strict=True):
-            batch[row] = turn(np.asarray(image.resize((size, size), Image.Resampling.BILINEAR, box)), way)
+        for batch in batches:
+            batch[row] = turn(_vary(batch[row], augment, np.random.default_rng([digest, view])), way)
     return batches
+
+
+def _vary(pixels: Pixels, augment: Augment, rng: np.random.Generator) -> Pixels:
+    side = len(pixels)
+    if augment.shift:
+        # By whole pixels, with a mirror at the edge: resampling would soften the textures that the network will meet.
+        top, left = np.rint(rng.uniform(-augment.shift, augment.shift, 2) * side).astype(int)
+        mirrored = np.pad(np.arange(side), side, "symmetric")
+        pixels = pixels.take(mirrored[side + top :][:side], 0).take(mirrored[side + left :][:side], 1)
+    if augment.crop_area < 1:
+        box = _crop_box(side, augment.crop_area, rng)
+        pixels = np.asarray(Image.fromarray(pixels).resize((side, side), Image.Resampling.LANCZOS, box))
+    if augment.blur_radius:
+        blur = ImageFilter.GaussianBlur(rng.uniform(0, augment.blur_radius))
+        pixels = np.asarray(Image.fromarray(pixels).filter(blur))
+    return pixels
 
 
 def _crop_box(side: int, least_area: float, rng: np.random.Generator) -> tuple[float, float, float, float]:

@@ -50,14 +50,21 @@ def test_all_damaged_files_are_listed_at_once(tmp_path, colours):
 
 def test_eight_views_are_the_eight_orientations(scenes):
     views = [render_views(scenes, np.array([3]), view, Augment(turns=True), [48])[0] for view in range(8)]
-    assert {view.tobytes() for view in views} == {turn(scenes.read([3]), way).tobytes() for way in range(8)}
+    assert {view.tobytes() for view in views} == {turn(scenes.read([3], 48), way).tobytes() for way in range(8)}
     assert len({view.tobytes() for view in views}) == 8
 
 
+def test_a_shifted_view_keeps_its_pixels_unblended(scenes):
+    colours = set(map(bytes, scenes.read([3], 48).reshape(-1, 3)))
+    views = [render_views(scenes, np.array([3]), view, Augment(shift=0.25), [48])[0] for view in range(9)]
+    assert len({view.tobytes() for view in views}) == 9
+    assert all(set(map(bytes, view.reshape(-1, 3))) <= colours for view in views)
+
+
 def test_a_view_is_the_same_in_any_batch_and_shows_the_same_ground_at_each_size(scenes):
-    augment = Augment(crop_area=0.3, turns=True, blur_radius=1.5)
-    small, large = render_views(scenes, np.array([5, 9]), 2, augment, [24, 48])
-    assert np.array_equal(small[1], render_views(scenes, np.array([9]), 2, augment, [24])[0][0])
-    assert not np.array_equal(small[1], render_views(scenes, np.array([9]), 3, augment, [24])[0][0])
-    halved = np.asarray(Image.fromarray(large[1]).reduce(2))
-    assert np.corrcoef(halved[..., 0].ravel(), small[1, ..., 0].ravel())[0, 1] > 0.9
+    augment = Augment(shift=0.1, crop_area=0.3, turns=True, blur_radius=1.5)
+    small, large = render_views(scenes, np.array([5, 9]), 2, augment, [32, 48])
+    assert np.array_equal(small[1], render_views(scenes, np.array([9]), 2, augment, [32])[0][0])
+    assert not np.array_equal(small[1], render_views(scenes, np.array([9]), 3, augment, [32])[0][0])
+    shrunk = np.asarray(Image.fromarray(large[1]).resize((32, 32)))
+    assert np.corrcoef(shrunk[..., 0].ravel(), small[1, ..., 0].ravel())[0, 1] > 0.9
