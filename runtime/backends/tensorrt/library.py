@@ -16,13 +16,7 @@ log = logging.getLogger(__name__)
 
 def load_tensorrt() -> ModuleType:
     """Import TensorRT 8.5 or later, or raise UnavailableError with the fix."""
-    try:
-        trt = import_runtime("tensorrt", "tensorrt")
-    except UnavailableError as error:
-        raise UnavailableError(
-            f"{error}\nOn a Jetson, TensorRT comes with JetPack, not from pip: use JetPack's Python, "
-            "or a virtual environment made from it with --system-site-packages."
-        ) from error
+    trt = import_runtime("tensorrt", "tensorrt")
     if not hasattr(trt, "TensorIOMode"):
         raise UnavailableError(
             f"This is TensorRT {getattr(trt, '__version__', 'of unknown version')}, and cckd needs 8.5 or later "
