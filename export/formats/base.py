@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from ...profiles import Profile
 from ...runtime.errors import CckdError
 from ..ranges import Method
+from ..rounding import Grid
 from ..source import FloatModel
 
 
@@ -25,10 +26,8 @@ class Exporter(ABC):
     #: The modules that the converter needs, and the extra that installs them.
     libraries: ClassVar[tuple[str, ...]] = ()
     extra: ClassVar[str] = "train"
-    #: The largest magnitude of an INT8 weight, outside depthwise layers.
-    weight_levels: ClassVar[int] = 127
-    #: Whether `write_int8` corrects biases by itself.
-    corrects_bias: ClassVar[bool] = False
+    #: Where its quantizer puts weights.
+    grid: ClassVar[Grid] = Grid()
 
     def __init__(self, source: FloatModel, profile: Profile | None) -> None:
         self.source = source

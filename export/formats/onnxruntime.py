@@ -1,6 +1,5 @@
 """ONNX files for ONNX Runtime on a CPU."""
 
-import copy
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,6 +13,7 @@ from onnxruntime.quantization.qdq_quantizer import QDQQuantizer
 
 from ..onnx_graph import OUTPUT, opset_of, split_layers, tidy_versions
 from ..ranges import Method, Range
+from ..rounding import Grid
 from .base import Exporter, UnsupportedError
 
 # Operators that have an INT8 kernel, or that pass INT8 values through. Relu and Clip vanish into the range before them.
@@ -29,10 +29,10 @@ def insert_qdq(
     activation_type: QuantType,
     **options: Any,
 ) -> ModelProto:
-    """Return a copy of the graph with Q/DQ pairs, placed by ONNX Runtime's quantizer. Weights are per channel."""
+    """Add Q/DQ pairs to the graph with ONNX Runtime's quantizer, and return it. Weights are per channel."""
     spans = {name: (np.array(low, np.float32), np.array(high, np.float32)) for name, (low, high) in ranges.items()}
     quantizer = QDQQuantizer(
-        model=copy.deepcopy(graph),
+        model=graph,
         per_channel=True,
         reduce_range=False,
         weight_qType=QuantType.QInt8,
@@ -55,7 +55,7 @@ class OnnxExporter(Exporter):
     precisions: ClassVar[tuple[str, ...]] = ("fp32", "int8")
     scored_in = "onnxruntime"
     # Without VNNI, x86 adds pairs of products in 16 bits, and full-range weights would overflow there.
-    weight_levels = 64
+    grid = Grid(levels=64)
 
     def write_float(self, path: Path, precision: str) -> None:
         onnx.save(self.source.graph, path)
@@ -64,7 +64,8 @@ class OnnxExporter(Exporter):
         return [layer[0].name for layer in split_layers(self.source.graph)[1]]
 
     def write_int8(self, path: Path, ranges: Method, float_layers: Collection[str] = (), draft: bool = False) -> None:
-        graph = self.source.graph
+        float_nodes = self._float_nodes(float_layers)
+        graph = self.grid.round_graph(self.source.graph, float_nodes)
         weights = {tensor.name: tensor for tensor in graph.graph.initializer}
         narrow = {
             node.input[1]: [{"reduce_range": True, "axis": axis}]
@@ -74,7 +75,7 @@ class OnnxExporter(Exporter):
         quantized = insert_qdq(
             graph,
             self.source.graph_ranges.choose(ranges),
-            self._float_nodes(float_layers),
+            float_nodes,
             _QUANTIZED,
             QuantType.QUInt8,
             TensorQuantOverrides=narrow,

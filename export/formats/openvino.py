@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from onnx import ModelProto
 
 from ..onnx_graph import fixed_batch
 from ..quiet import quiet
 from ..ranges import Method
+from ..rounding import Grid
 from .base import Exporter
 
 _WEIGHTED = ("Convolution", "GroupConvolution", "MatMul")
@@ -25,13 +27,17 @@ class OpenVinoExporter(Exporter):
     scored_in = "openvino"
     libraries = ("openvino", "nncf")
     extra = "openvino"
-    corrects_bias = True
+    # NNCF spreads 127 steps over both signs when it keeps weights to 7 bits.
+    grid = Grid(63.5, 63.5)
 
     @cached_property
     def _model(self) -> Any:
+        return self._convert(self.source.graph)
+
+    def _convert(self, graph: ModelProto) -> Any:
         import openvino
 
-        model = openvino.convert_model(io.BytesIO(self.source.graph.SerializeToString()))
+        model = openvino.convert_model(io.BytesIO(graph.SerializeToString()))
         size = self.source.calibration.size
         model.reshape([fixed_batch(self.source.graph) or 1, 3, size, size])
         return model
@@ -62,9 +68,10 @@ class OpenVinoExporter(Exporter):
         estimators = {"minmax": Estimators.MINMAX, "percentile": Estimators.MEAN_QUANTILE, "mse": Estimators.HISTOGRAM}
         normalisation, layers = self._layers
         images = _Images(self, _DRAFT_IMAGES if draft else None)
+        float_nodes = {layer.removesuffix("/WithoutBiases") for layer in float_layers}
         with quiet():
             quantized = nncf.quantize(
-                self._model,
+                self._convert(self.grid.round_graph(self.source.graph, float_nodes)),
                 nncf.Dataset(images),
                 preset=nncf.QuantizationPreset.MIXED,
                 subset_size=len(images),
@@ -75,7 +82,8 @@ class OpenVinoExporter(Exporter):
                     # 7-bit weights throughout, so that a CPU without VNNI does not overflow.
                     overflow_fix=nncf.OverflowFix.ENABLE,
                     activations_range_estimator_params=estimators[ranges],
-                    disable_bias_correction=draft,
+                    # NNCF's own doubles the logit error of a ResNet-18. The ladder has an exact one.
+                    disable_bias_correction=True,
                 ),
             )
         _save(quantized, path, half=False)

@@ -14,6 +14,7 @@ from onnxruntime.transformers.onnx_model import OnnxModel
 
 from ..onnx_graph import INPUT, WEIGHTED, readers, split_layers
 from ..ranges import Method
+from ..rounding import Grid
 from .base import UnsupportedError
 from .onnxruntime import OnnxExporter, insert_qdq
 
@@ -25,7 +26,7 @@ class TensorRtExporter(OnnxExporter):
     """FP16 graphs carry their own types, and INT8 graphs explicit Q/DQ pairs, as TensorRT 11 requires."""
 
     precisions = ("fp32", "fp16", "int8")
-    weight_levels = 127
+    grid = Grid()
 
     def write_float(self, path: Path, precision: str) -> None:
         model = copy.deepcopy(self.source.graph)
@@ -36,11 +37,12 @@ class TensorRtExporter(OnnxExporter):
         self._save(model, path)
 
     def write_int8(self, path: Path, ranges: Method, float_layers: Collection[str] = (), draft: bool = False) -> None:
+        float_nodes = self._float_nodes(float_layers)
         # Only inputs are quantized: TensorRT fuses each layer with what follows it, up to the next Q node.
         model = insert_qdq(
-            self.source.graph,
+            self.grid.round_graph(self.source.graph, float_nodes),
             self.source.graph_ranges.choose(ranges, symmetric=True),
-            self._float_nodes(float_layers),
+            float_nodes,
             list(WEIGHTED),
             QuantType.QInt8,
             ActivationSymmetric=True,
@@ -48,7 +50,7 @@ class TensorRtExporter(OnnxExporter):
             AddQDQPairToWeight=True,
             OpTypesToExcludeOutputQuantization=list(WEIGHTED),
         )
-        _dedicate_pairs(model, set(self._float_nodes(float_layers)))
+        _dedicate_pairs(model, set(float_nodes))
         self._save(model, path)
 
     def describe(self, path: Path, precision: str) -> dict[str, Any]:

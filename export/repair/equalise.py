@@ -5,7 +5,8 @@ from torch import Tensor, fx
 
 from ...distill.device import CPU_FP32
 from ..calibration import Calibration
-from .graph import Graph, kind, round_weights
+from ..rounding import Grid
+from .graph import Graph, kind
 
 # Room above a channel's largest calibration value, and the most that a nearly dead channel is raised.
 _HEADROOM = 1.5
@@ -51,8 +52,8 @@ def equalise(graph: Graph, calibration: Calibration) -> None:
 
 
 @torch.no_grad()
-def correct_bias(graph: Graph, calibration: Calibration, levels: int) -> None:
-    """Shift each convolution's bias by the mean error that rounding its weights to `levels` will cause."""
+def correct_bias(graph: Graph, calibration: Calibration, grid: Grid) -> None:
+    """Round each convolution's weights to the grid, and shift its bias by the mean error that this causes."""
     convolutions = [node for node in graph.weighted() if kind(node) == "conv2d"]
     inputs = {node.args[0]: torch.tensor(0.0) for node in convolutions}
 
@@ -65,6 +66,7 @@ def correct_bias(graph: Graph, calibration: Calibration, levels: int) -> None:
         graph.run(CPU_FP32.images(images), record)
     for node in convolutions:
         weight = graph.tensor(node.args[1])
-        error = round_weights(weight, 127 if graph.is_depthwise(node) else levels) - weight
+        error = torch.from_numpy(grid.round(weight.detach().numpy())) - weight
+        weight.add_(error)
         # A convolution is linear, so the mean error is its response to the mean input.
         graph.tensor(node.args[2]).sub_(node.target(inputs[node.args[0]], error, None, *node.args[3:]).mean((0, 2, 3)))  # type: ignore[operator]

@@ -14,7 +14,7 @@ from ...distill.device import CPU_FP32
 from ...distill.views import turn
 from ..calibration import Calibration
 from ..ranges import SATURATION, Range, Ranges
-from .graph import Graph, kind, round_weights
+from .graph import Graph, kind
 
 _BATCH = 16
 # Of each tensor's RMS value: folded weights differ in scale by orders of magnitude.
@@ -37,7 +37,7 @@ def finetune(graph: Graph, mentor: nn.Module, calibration: Calibration, steps: i
 
     def simulate(node: fx.Node, value: Tensor) -> Tensor:
         if node in levels:
-            return round_weights(value, levels[node])
+            return _round_weights(value, levels[node])
         return torch.fake_quantize_per_tensor_affine(value, *grids[node.name], 0, 255) if node.name in grids else value
 
     parameters = [each.requires_grad_() for each in graph.parameters()]
@@ -60,7 +60,7 @@ def finetune(graph: Graph, mentor: nn.Module, calibration: Calibration, steps: i
         schedule.step()
     with torch.no_grad():
         for node, count in levels.items():
-            graph.tensor(node).copy_(round_weights(graph.tensor(node), count))
+            graph.tensor(node).copy_(_round_weights(graph.tensor(node), count))
 
 
 def _ranges(graph: Graph, nodes: dict[str, fx.Node], calibration: Calibration) -> dict[str, Range]:
@@ -88,3 +88,9 @@ def _ranges(graph: Graph, nodes: dict[str, fx.Node], calibration: Calibration) -
 def _grid(span: Range) -> tuple[float, int]:
     step = max(span[1] - span[0], 1e-12) / 255
     return step, round(-span[0] / step)
+
+
+def _round_weights(weight: Tensor, levels: int) -> Tensor:
+    """Round to the symmetric per-channel grid that every format uses. Gradients pass straight through."""
+    step = weight.detach().abs().amax(tuple(range(1, weight.ndim)), keepdim=True).clamp_min(1e-12) / levels
+    return weight + ((weight / step).round() * step - weight).detach()

@@ -97,9 +97,3 @@ class Graph(nn.Module):
                 self.module.register_parameter(f"{name}_{suffix}", nn.Parameter(value.detach().clone()))
                 stored.append(self.module.graph.get_attr(f"{name}_{suffix}"))
         convolution.args = (source, *stored, *rest)
-
-
-def round_weights(weight: Tensor, levels: int) -> Tensor:
-    """Round to the symmetric per-channel grid that every format uses. Gradients pass straight through."""
-    step = weight.detach().abs().amax(tuple(range(1, weight.ndim)), keepdim=True).clamp_min(1e-12) / levels
-    return weight + ((weight / step).round() * step - weight).detach()

@@ -14,6 +14,7 @@ from ...runtime.manifest import Repair, Validation
 from ..formats import Exporter
 from ..judge import Judge, expected_loss
 from ..ranges import Method
+from ..rounding import Grid
 from ..settings import Export
 from ..source import FloatModel
 from .equalise import correct_bias, equalise
@@ -41,7 +42,7 @@ class Ladder:
 
     def __init__(self, plain: FloatModel, judge: Judge, settings: Export, scratch: Path) -> None:
         self._plain, self._judge, self._settings, self._scratch = plain, judge, settings, scratch
-        self._equalised: dict[int | None, FloatModel] = {}
+        self._equalised: dict[Grid, FloatModel] = {}
         self._trials = 0
 
     def climb(self, exporter: Exporter, path: Path) -> tuple[Repair, Validation]:
@@ -106,7 +107,7 @@ class Ladder:
         best = quietest(best, clipped)
         trainable = isinstance(self._plain.model, nn.Module)
         if trainable:
-            model = self._equalise(None if exporter.corrects_bias else exporter.weight_levels)
+            model = self._equalise(exporter.grid)
             equalised = attempt("equalisation", type(exporter)(model, exporter.profile), best.ranges, [])
             yield equalised
             best = quietest(best, equalised)
@@ -122,14 +123,13 @@ class Ladder:
         equalise(graph, self._plain.calibration)
         return graph
 
-    def _equalise(self, levels: int | None) -> FloatModel:
-        """Return the equalised model, with biases corrected for weights of `levels` levels if that is given."""
-        if levels not in self._equalised:
+    def _equalise(self, grid: Grid) -> FloatModel:
+        """Return the equalised model, with its weights on this grid and its biases corrected for that."""
+        if grid not in self._equalised:
             graph = self._equalised_graph()
-            if levels:
-                correct_bias(graph, self._plain.calibration, levels)
-            self._equalised[levels] = FloatModel(graph, self._plain.calibration, self._plain.opset)
-        return self._equalised[levels]
+            correct_bias(graph, self._plain.calibration, grid)
+            self._equalised[grid] = FloatModel(graph, self._plain.calibration, self._plain.opset)
+        return self._equalised[grid]
 
     @cached_property
     def _tuned(self) -> FloatModel:

@@ -10,7 +10,8 @@ from cckd.export import writer
 from cckd.export.judge import Judge, expected_loss
 from cckd.export.repair import ladder
 from cckd.export.repair.equalise import correct_bias, equalise
-from cckd.export.repair.graph import Graph, kind, round_weights
+from cckd.export.repair.graph import Graph, kind
+from cckd.export.rounding import Grid
 from cckd.export.settings import Export
 from cckd.export.writer import write_bundle
 from cckd.runtime.manifest import Validation
@@ -35,15 +36,12 @@ def test_folding_and_equalising_keep_the_outputs(arch, calibration, images):
 
 @torch.no_grad()
 def test_bias_correction_removes_much_of_the_rounding_error(source, calibration, images):
-    def error(graph):
-        weights = {node.args[1] for node in graph.weighted() if kind(node) == "conv2d"}
-        logits = graph.run(images, lambda node, value: round_weights(value, 7) if node in weights else value)
-        return (logits - source.model.eval()(images)).square().mean()
-
-    graph = Graph(source.model, 32)
-    before = error(graph)
-    correct_bias(graph, calibration, 7)
-    assert error(graph) < 0.7 * before
+    rounded, corrected, grid = Graph(source.model, 32), Graph(source.model, 32), Grid(7, 7)
+    for weight in (rounded.tensor(node.args[1]) for node in rounded.weighted() if kind(node) == "conv2d"):
+        weight.copy_(torch.from_numpy(grid.round(weight.detach().numpy())))
+    correct_bias(corrected, calibration, grid)
+    before, after = ((graph(images) - source.model.eval()(images)).square().mean() for graph in (rounded, corrected))
+    assert after < 0.7 * before
 
 
 def lopsided(source):
