@@ -27,6 +27,8 @@ class Outputs(NamedTuple):
     embedding: Tensor
     #: N x C x H x W maps, by stride.
     stages: dict[int, Tensor]
+    #: The same maps before their last ReLU, for the stages that end in one. Only a teacher's outputs have them.
+    before_relu: dict[int, Tensor] = {}  # noqa: RUF012
 
 
 class Network(nn.Module):
@@ -55,28 +57,38 @@ class Network(nn.Module):
             if stage["reduction"] in STRIDES
         }
 
-    def outputs(self, image: Tensor) -> Outputs:
+    def outputs(self, image: Tensor, before_relu: bool = False) -> Outputs:
         """Run the network, and keep its embedding and stages as well as its logits."""
         stages: dict[int, Tensor] = {}
         embeddings: list[Tensor] = []
+        inputs: dict[int, Tensor] = {}
+        rectified: dict[int, Tensor] = {}
         with ExitStack() as hooks:
             for stride, module in self.stage_modules().items():
                 hooks.enter_context(
                     module.register_forward_hook(lambda _, __, out, at=stride: stages.update({at: out}))
                 )
+                if before_relu and (relus := [each for each in module.modules() if isinstance(each, nn.ReLU)]):
+                    # The ReLU may work in place.
+                    hooks.enter_context(
+                        relus[-1].register_forward_pre_hook(lambda _, x, at=stride: inputs.update({at: x[0].clone()}))
+                    )
+                    hooks.enter_context(
+                        relus[-1].register_forward_hook(lambda _, __, out, at=stride: rectified.update({at: out}))
+                    )
             head = self.body.get_classifier()
             for layer in head if isinstance(head, tuple) else (head,):
-                hooks.enter_context(layer.register_forward_pre_hook(lambda _, inputs: embeddings.append(inputs[0])))
+                hooks.enter_context(layer.register_forward_pre_hook(lambda _, x: embeddings.append(x[0])))
             logits = self(image)
         embedding = embeddings[0].mean((2, 3)) if embeddings[0].ndim == 4 else embeddings[0]
-        return Outputs(logits, embedding, stages)
+        return Outputs(logits, embedding, stages, {at: inputs[at] for at in inputs if rectified[at] is stages[at]})
 
     @torch.no_grad()
     def probe(self) -> Outputs:
         """Return the outputs for two blank images, to learn their shapes. It leaves the network in eval mode."""
         size = self.preprocess.size
         try:
-            return self.eval().outputs(torch.zeros(2, 3, size, size, device=self.mean.device))
+            return self.eval().outputs(torch.zeros(2, 3, size, size, device=self.mean.device), before_relu=True)
         except (RuntimeError, AssertionError) as error:
             raise CckdError(f"{self.arch} cannot take {size} px images: {error}") from error
 

@@ -46,17 +46,3 @@ class Loss[O: LossOptions](nn.Module, ABC):
     @abstractmethod
     def forward(self, student: Outputs, targets: Targets, labels: Tensor) -> Tensor:
         """Return the unweighted loss, a scalar. `targets` are fp32; the student's outputs may be narrower."""
-
-
-def paired_strides(student: Outputs, teacher: Outputs, wanted: tuple[int, ...]) -> list[int]:
-    """Return those of the wanted strides at which both networks have a map."""
-    strides = [stride for stride in wanted if all(_is_map(side.stages.get(stride)) for side in (student, teacher))]
-    if not strides:
-        raise ValueError(
-            f"the two networks share no stage of stride {', '.join(map(str, wanted))}; use two CNNs, or kd"
-        )
-    return strides
-
-
-def _is_map(stage: object) -> bool:
-    return isinstance(stage, Tensor) and stage.ndim == 4 and stage.shape[2] == stage.shape[3]

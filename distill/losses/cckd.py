@@ -4,13 +4,19 @@ Each channel of a map is a unit vector f over its P positions. Under the kernel 
 P x P mean of f f^T over the channels of its images, and the loss is the squared distance between the two networks'.
 """
 
+from typing import Annotated, Literal
+
 import torch
 import torch.nn.functional as F
+from msgspec import Meta
 from torch import Tensor
 
-from ..network import STRIDES, Outputs
-from ..settings import Amount, Whole
-from .base import Loss, LossOptions, Targets, paired_strides
+from .. import ranks
+from ..network import Outputs
+from ..settings import Amount
+from .base import Loss, Targets
+from .kernel import as_target, centre_distances, image_distances, unit_channels
+from .maps import MapOptions, paired_sides, pooled
 
 _TINY = 1e-12
 
@@ -28,39 +34,24 @@ def class_center_loss(student_map: Tensor, teacher_map: Tensor, labels: Tensor) 
     if student_map.ndim != 4 or teacher_map.ndim != 4 or not len(student_map) == len(teacher_map) == len(labels):
         shapes = ", ".join(str(tuple(each.shape)) for each in (student_map, teacher_map, labels))
         raise ValueError(f"Expected two N x C x H x W maps and N labels, not {shapes}.")
-    dtype = torch.promote_types(student_map.dtype, torch.float32)
     with torch.autocast(student_map.device.type, enabled=False):
-        teacher_map = F.interpolate(teacher_map.to(dtype), student_map.shape[2:], mode="bilinear")
-        student, teacher = (F.normalize(each.to(dtype).flatten(2), dim=2) for each in (student_map, teacher_map))
-        return _distances(student / student.shape[1] ** 0.5, teacher / teacher.shape[1] ** 0.5, labels).sum()
+        student = unit_channels(student_map)
+        teacher = unit_channels(F.interpolate(teacher_map.to(student.dtype), student_map.shape[2:], mode="bilinear"))
+        return centre_distances(student, teacher, labels).sum()
 
 
-def _distances(student: Tensor, teacher: Tensor, labels: Tensor) -> Tensor:
-    """Return each class's squared distance between its means of X^T X, for N x C x P tensors of matrices X."""
-    distances = []
-    for label in labels.unique():
-        members = labels == label
-        count = members.sum()
-        s, t = student[members].flatten(0, 1), teacher[members].flatten(0, 1)
-        if s.shape[1] <= len(s) + len(t):
-            distance = (s.T @ s - t.T @ t).square().sum()
-        else:  # Fewer channels than positions: the same sum, kernel by kernel.
-            distance = (s @ s.T).square().sum() + (t @ t.T).square().sum() - 2 * (s @ t.T).square().sum()
-        distances.append(distance / count**2)
-    return torch.stack(distances)
-
-
-class CckdOptions(LossOptions, kw_only=True):
+class CckdOptions(MapOptions, kw_only=True):
     weight: Amount = 50.0
-    strides: tuple[int, ...] = STRIDES
-    #: Maps are averaged down to at most this many positions a side. 0 leaves them whole, as the paper does.
-    max_side: Whole = 0
     #: No channel is divided by less than this share of its map's RMS channel norm.
     norm_floor: Amount = 0.05
+    #: The paper's Eq. 4 keeps only the pairs of channels that come from one image.
+    equation: Literal[3, 4] = 3
+    #: The weight of the spread within each class. At 1, the loss is the mean distance between single images.
+    within: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
 
 class Cckd(Loss[CckdOptions]):
-    """The method `cckd`: Eq. 3 over the stages, made safe to train with.
+    """The method `cckd`: Eq. 3 over the stages, made safe to train with. Centres are taken over all ranks.
 
     Many channels are zero on a given image, and the gradient of x / |x| has no bound there. So norms have a floor,
     each image's matrix is scaled to unit trace, which dead channels would lower, and classes are averaged, not summed.
@@ -70,43 +61,37 @@ class Cckd(Loss[CckdOptions]):
 
     def __init__(self, options: CckdOptions, student: Outputs, teacher: Outputs) -> None:
         super().__init__(options, student, teacher)
-        self.sides = {
-            stride: min(side := student.stages[stride].shape[2], options.max_side or side)
-            for stride in paired_strides(student, teacher, options.strides)
-        }
+        if options.equation == 4 and options.within:
+            raise ValueError("`within` belongs to equation 3")
+        self.sides = paired_sides(student, teacher, options.strides, options.max_side)
 
     def targets(self, teacher: Outputs) -> Targets:
-        targets = {}
-        for stride in self.sides:
-            units = self._units(teacher, stride)
-            if units.shape[2] <= units.shape[1]:
-                targets[f"matrix{stride}"] = units.mT @ units
-            else:
-                targets[f"units{stride}"] = units
-        return targets
+        return {key: value for at in self.sides for key, value in as_target(self._units(teacher, at), at).items()}
 
     def forward(self, student: Outputs, targets: Targets, labels: Tensor) -> Tensor:
-        # Row i averages the images of i's class, and weighs so that every class counts once.
+        labels, targets = ranks.gather(labels), {key: ranks.gather(value) for key, value in targets.items()}
+        return torch.stack(
+            [self._stage_loss(ranks.gather(self._units(student, at)), targets, at, labels) for at in self.sides]
+        ).sum()
+
+    def _stage_loss(self, units: Tensor, targets: Targets, stride: int, labels: Tensor) -> Tensor:
         same = (labels[:, None] == labels).float()
         sizes = same.sum(1)
-        losses = []
-        for stride in self.sides:
-            units = self._units(student, stride)
-            if (matrices := targets.get(f"matrix{stride}")) is None:
-                losses.append(_distances(units, targets[f"units{stride}"], labels).mean())
-            else:
-                gaps = (same / sizes[:, None]) @ (units.mT @ units - matrices).flatten(1)
-                losses.append((gaps.square().sum(1) / sizes).sum() / (1 / sizes).sum())
-        return torch.stack(losses).sum()
+        # Weighed by these, every class counts once.
+        shares = 1 / sizes / (1 / sizes).sum()
+        if self.options.equation == 4:
+            return image_distances(units, targets, stride) @ (shares / sizes)
+        if (matrices := targets.get(f"matrix{stride}")) is None:
+            loss = centre_distances(units, targets[f"units{stride}"], labels).mean()
+        else:
+            gaps = (same / sizes[:, None]) @ (units.mT @ units - matrices).flatten(1)
+            loss = gaps.square().sum(1) @ shares
+        within = self.options.within
+        return loss.lerp(image_distances(units, targets, stride) @ shares, within) if within else loss
 
     def _units(self, outputs: Outputs, stride: int) -> Tensor:
         """Return a stage as N x C x P vectors, scaled so that each image's X^T X has unit trace."""
-        stage, side = outputs.stages[stride], self.sides[stride]
-        if stage.shape[2] > side:
-            stage = F.adaptive_avg_pool2d(stage, side)
-        elif stage.shape[2] < side:
-            stage = F.interpolate(stage, side, mode="bilinear")
-        vectors = stage.float().flatten(2)
+        vectors = pooled(outputs.stages[stride], self.sides[stride]).float().flatten(2)
         squares = vectors.square().sum(2, keepdim=True)
         floor = self.options.norm_floor**2 * squares.mean(1, keepdim=True).detach() + _TINY
         floored = torch.maximum(squares, floor)

@@ -1,0 +1,48 @@
+"""Pairing the stage maps of two networks."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from ..network import STRIDES, Outputs
+from ..settings import Whole
+from .base import LossOptions
+
+
+class MapOptions(LossOptions, kw_only=True):
+    """The options of a loss on several stages."""
+
+    strides: tuple[int, ...] = STRIDES
+    #: Maps are averaged down to at most this many positions a side. 0 leaves them whole, as the papers do.
+    max_side: Whole = 0
+
+
+def paired_sides(
+    student: Outputs, teacher: Outputs, strides: tuple[int, ...] = STRIDES, max_side: int = 0
+) -> dict[int, int]:
+    """Return, for each of these strides at which both networks have a map, the side at which to compare them."""
+    sides = {
+        stride: min(side := min(each.shape[2] for each in maps), max_side or side)
+        for stride in sorted(strides)
+        if len(maps := [each.stages[stride] for each in (student, teacher) if _is_map(each.stages.get(stride))]) == 2
+    }
+    if not sides:
+        raise ValueError(
+            f"the two networks share no stage of stride {', '.join(map(str, strides))}; use two CNNs, or kd"
+        )
+    return sides
+
+
+def pooled(stage: Tensor, side: int) -> Tensor:
+    """Average an N x C x H x W map down to side x side."""
+    return stage if stage.shape[2] == side else F.adaptive_avg_pool2d(stage, side)
+
+
+def precision_of(stage: Tensor) -> torch.autocast:
+    """Return the context in which an adapter runs as narrow as the student that made `stage`."""
+    narrow = stage.dtype in (torch.float16, torch.bfloat16)
+    return torch.autocast(stage.device.type, stage.dtype if narrow else None, enabled=narrow)
+
+
+def _is_map(stage: object) -> bool:
+    return isinstance(stage, Tensor) and stage.ndim == 4 and stage.shape[2] == stage.shape[3]
