@@ -1,7 +1,8 @@
 """The paper's three stages: fine-tune a teacher, distil a student, test a network alone."""
 
 import time
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,12 @@ from numpy.typing import NDArray
 
 from ..runtime.errors import CckdError
 from ..runtime.files import sha256_file
+from . import ranks
 from .checkpoint import Card, Checkpoint, load_checkpoint, progress_path
 from .device import training_device
 from .losses import create_losses
 from .network import Network, create_network, predict_logits
-from .scenes import Scenes
+from .scenes import Indices, Scenes
 from .settings import Distillation, Training
 from .teacher import Teacher
 from .trainer import Trainer
@@ -45,21 +47,35 @@ def distil(
     cache_folder: Path,
 ) -> None:
     """Train a student by `distillation.method`, and save it at `path`. The method `none` needs no teacher."""
-    start, device = time.perf_counter(), training_device()
-    losses, teacher = {}, None
-    with ExitStack() as stack:
-        if distillation.method != "none":
-            mentor = load_checkpoint(teacher_path).network
-            torch.manual_seed(seed)
-            losses = create_losses(distillation.method, distillation.losses, network.probe(), mentor.probe())
-            teacher = stack.enter_context(closing(Teacher(mentor, losses, device)))
-            if 0 < distillation.views <= settings.epochs:
-                key = sha256_file(teacher_path)
-                teacher.cache(scenes, distillation.views, settings.augment, cache_folder, distillation.cache_gb, key)
-        trainer = Trainer(
-            network, scenes, settings, device, seed=seed, losses=losses, teacher=teacher, views=distillation.views
-        )
+    start = time.perf_counter()
+    with open_teacher(network, scenes, settings, distillation, seed, teacher_path, cache_folder) as teacher:
+        trainer = Trainer(network, scenes, settings, training_device(), seed=seed, teacher=teacher, views=distillation.views)
         _train(trainer, scenes, settings, distillation.method, path, "Student", start)
+
+
+@contextmanager
+def open_teacher(
+    student: Network,
+    scenes: Scenes,
+    settings: Training,
+    distillation: Distillation,
+    seed: int,
+    path: Path,
+    cache_folder: Path,
+) -> Iterator[Teacher | None]:
+    """Yield the teacher at `path` with the method's losses, and its answers cached where that pays."""
+    if distillation.method == "none":
+        yield None
+        return
+    mentor = load_checkpoint(path).network
+    torch.manual_seed(seed)
+    losses = create_losses(distillation.method, distillation.losses, student.probe(), mentor.probe())
+    with closing(Teacher(mentor, losses, training_device())) as teacher:
+        if 0 < distillation.views <= settings.epochs:
+            with ranks.first_rank_first():
+                key = sha256_file(path)
+                teacher.cache(scenes, distillation.views, settings.augment, cache_folder, distillation.cache_gb, key)
+        yield teacher
 
 
 def _train(
@@ -78,8 +94,10 @@ def _train(
         seconds=sum(epoch.seconds for epoch in earlier) + time.perf_counter() - start,
     )
     seen = torch.from_numpy(scenes.digests[np.concatenate([scenes.train, scenes.val])])
-    Checkpoint(trainer.network, card, seen).save(path)
-    progress_path(path).unlink()
+    if not ranks.rank():
+        Checkpoint(trainer.network, card, seen).save(path)
+        progress_path(path).unlink()
+    ranks.wait()
 
 
 def check_teacher(teacher: Checkpoint, path: Path, scenes: Scenes) -> None:
@@ -93,8 +111,8 @@ def check_teacher(teacher: Checkpoint, path: Path, scenes: Scenes) -> None:
         )
 
 
-def label_test_split(network: Network, scenes: Scenes) -> NDArray[np.int64]:
-    """Return the class that a network gives each test image, computed in fp32."""
+def label_images(network: Network, scenes: Scenes, indices: Indices) -> NDArray[np.int64]:
+    """Return the class that a network gives each of these images, computed in fp32."""
     device = training_device()._replace(dtype=torch.float32)
-    batches = scenes.batches(scenes.test, network.preprocess.size)
+    batches = scenes.batches(indices, network.preprocess.size)
     return predict_logits(device.place(network), batches, device).argmax(1)

@@ -32,7 +32,7 @@ class Teacher:
 
     def __init__(self, network: Network, losses: Mapping[str, Loss], device: Device) -> None:
         self._network = device.place(network).eval().requires_grad_(False)
-        self._losses = losses
+        self.losses = losses
         self._device = device
         sample = self._network.probe()
         self._shapes = {
@@ -72,7 +72,7 @@ class Teacher:
             return
         shared = (key, scenes.key, views, augment)
         paths = {
-            name: folder / f"{name}-{fingerprint(shared, self._losses[name].cache_key(), list(shapes.items()))}.fp16"
+            name: folder / f"{name}-{fingerprint(shared, self.losses[name].cache_key(), list(shapes.items()))}.fp16"
             for name, shapes in self._shapes.items()
         }
         if missing := {name: path for name, path in paths.items() if not path.exists()}:
@@ -107,8 +107,8 @@ class Teacher:
     @torch.no_grad()
     def _compute(self, pixels: Pixels) -> dict[str, Targets]:
         with self._device.autocast():
-            outputs = self._network.outputs(self._device.images(pixels))
+            outputs = self._network.outputs(self._device.images(pixels), before_relu=True)
         return {
             name: {key: value.float() for key, value in loss.targets(outputs).items()}
-            for name, loss in self._losses.items()
+            for name, loss in self.losses.items()
         }

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,14 +12,16 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
 from tqdm import tqdm
 
 from ..runtime.errors import CckdError
 from ..runtime.preprocess import Pixels
+from . import ranks
 from .checkpoint import FORMAT, Epoch, load_tensors, save_tensors
 from .device import Device
-from .losses import Loss
 from .network import Network, predict_logits
+from .objective import Objective
 from .optimizer import create_optimizer, learning_rate
 from .sampler import class_batches
 from .scenes import Indices, Scenes
@@ -38,9 +40,10 @@ class _Progress(msgspec.Struct, kw_only=True):
 
 
 class Trainer:
-    """Trains `network` on cross-entropy plus `losses`, whose targets come from `teacher`.
+    """Trains `network` on cross-entropy plus the losses of `teacher`.
 
     With `views` above 0, each image has that many fixed views, which the epochs go round. Otherwise every view is new.
+    Under `torchrun`, each rank takes a batch of the settings' size at every step.
     """
 
     def __init__(
@@ -51,7 +54,6 @@ class Trainer:
         device: Device,
         *,
         seed: int,
-        losses: Mapping[str, Loss] | None = None,
         teacher: Teacher | None = None,
         views: int = 0,
     ) -> None:
@@ -61,9 +63,10 @@ class Trainer:
         self.history: list[Epoch] = []
         self._scenes, self._settings, self._device = scenes, settings, device
         self._seed, self._teacher, self._views = seed, teacher, views
-        self._losses = dict(losses or {})
-        self._model = device.place(nn.ModuleDict({"network": network, "losses": nn.ModuleDict(self._losses)}))
-        self._optimizer = create_optimizer(network, self._model["losses"], settings)
+        self._losses = teacher.losses if teacher else {}
+        self._model = device.place(Objective(network, self._losses, device, settings.label_smoothing))
+        self._parallel = DistributedDataParallel(self._model) if ranks.count() > 1 else self._model
+        self._optimizer = create_optimizer(network, self._model.losses, settings)
         self._scaler = device.scaler()
         self._best: dict[str, Tensor] = {}
 
@@ -73,15 +76,15 @@ class Trainer:
         if self.history:
             log.info("%s: resuming after epoch %d.", title, len(self.history))
         steps = len(self._batches(0))
-        with tqdm(
-            desc=title, total=steps * settings.epochs, initial=steps * len(self.history), leave=False, disable=None
-        ) as bar:
+        total, done, hidden = steps * settings.epochs, steps * len(self.history), bool(ranks.rank()) or None
+        with tqdm(desc=title, total=total, initial=done, leave=False, disable=hidden) as bar:
             while len(self.history) < settings.epochs and self._stale_epochs() < settings.patience:
                 epoch = self._train_epoch(bar)
                 self.history.append(epoch)
                 if not self._stale_epochs():
                     self._best = {name: value.clone() for name, value in self.network.state_dict().items()}
-                self._save(progress_path)
+                if not ranks.rank():
+                    self._save(progress_path)
                 done, left = len(self.history), (settings.epochs - len(self.history)) * epoch.seconds
                 with bar.external_write_mode():
                     log.info(
@@ -100,11 +103,12 @@ class Trainer:
 
     def _batches(self, epoch: int) -> list[Indices]:
         labels, rng = self._scenes.labels[self._scenes.train], np.random.default_rng([self._seed, epoch])
-        return class_batches(labels, self._settings.batch_size, self._settings.images_per_class, rng)
+        size = self._settings.batch_size * ranks.count()
+        return list(map(ranks.share, class_batches(labels, size, self._settings.images_per_class, rng)))
 
     def _train_epoch(self, bar: tqdm[Any]) -> Epoch:
         start, epoch = time.perf_counter(), len(self.history)
-        torch.manual_seed(int(np.random.default_rng([self._seed, epoch]).integers(1 << 62)))
+        torch.manual_seed(int(np.random.default_rng([self._seed, epoch]).integers(1 << 62)) + ranks.rank())
         self._model.train()
         batches = self._batches(epoch)
         view = epoch % self._views if self._views else self._seed * self._settings.epochs + epoch
@@ -115,13 +119,13 @@ class Trainer:
             terms.append(step_terms)
             correct.append(step_correct)
             bar.update()
-        means = self._mean_terms(torch.stack(terms).cpu(), epoch)
-        images = sum(map(len, batches))
+        means = self._mean_terms(ranks.gather(torch.stack(terms)[None]).mean(0).cpu(), epoch)
+        images = sum(map(len, batches)) * ranks.count()
         val_loss, val_accuracy = self._validate()
         return Epoch(
             learning_rate=rate,
             terms=means,
-            train_accuracy=100 * torch.stack(correct).sum().item() / images,
+            train_accuracy=100 * ranks.gather(torch.stack(correct)).sum().item() / images,
             val_loss=val_loss,
             val_accuracy=val_accuracy,
             images=images,
@@ -140,22 +144,17 @@ class Trainer:
         device, teacher = self._device, self._teacher
         labels = torch.from_numpy(self._scenes.labels[self._scenes.train[positions]]).to(device.torch_device)
         targets = teacher.targets(positions, view, pixels[-1] if teacher.live_size else None) if teacher else {}
-        with device.autocast():
-            outputs = self.network.outputs(device.images(pixels[0]))
-        terms = [F.cross_entropy(outputs.logits.float(), labels, label_smoothing=self._settings.label_smoothing)]
-        for name, loss in self._losses.items():
-            terms.append(loss.weight(len(self.history) + 1) * loss(outputs, targets[name], labels))
-        stacked = torch.stack(terms)
+        terms, logits = self._parallel(device.images(pixels[0]), targets, labels, len(self.history) + 1)
 
         for group in self._optimizer.param_groups:
             group["lr"] = rate * group["factor"]
         self._optimizer.zero_grad()
-        self._scaler.scale(stacked.sum()).backward()
+        self._scaler.scale(terms.sum()).backward()
         self._scaler.unscale_(self._optimizer)
         nn.utils.clip_grad_norm_(self._model.parameters(), self._settings.clip_norm, foreach=True)
         self._scaler.step(self._optimizer)
         self._scaler.update()
-        return stacked.detach(), (outputs.logits.argmax(1) == labels).sum()
+        return terms.detach(), (logits.argmax(1) == labels).sum()
 
     def _mean_terms(self, terms: Tensor, epoch: int) -> dict[str, float]:
         """Average steps x terms over the steps. A few may overflow in fp16, but a term that stays so is an error."""
@@ -173,6 +172,8 @@ class Trainer:
         scenes = self._scenes
         batches = scenes.batches(scenes.val, self._settings.image_size)
         logits = torch.from_numpy(predict_logits(self.network, batches, self._device))
+        # The ranks' batch norms differ a little, and all must stop at the same epoch: the first one's figures count.
+        logits = ranks.gather(logits.to(self._device.torch_device))[: len(logits)].cpu()
         labels = torch.from_numpy(scenes.labels[scenes.val])
         loss = F.cross_entropy(logits, labels).item()
         if not math.isfinite(loss):

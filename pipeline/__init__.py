@@ -5,11 +5,12 @@ from typing import TYPE_CHECKING
 from ..runtime.lazy import lazy_exports
 
 if TYPE_CHECKING:
+    from .comparison import compare
     from .demonstration import demo
     from .exporting import export
     from .jobs import distill, run, teacher
 
-__all__ = ["demo", "distill", "export", "run", "teacher"]
+__all__ = ["compare", "demo", "distill", "export", "run", "teacher"]
 __getattr__ = lazy_exports(
-    __name__, {"demonstration": ["demo"], "exporting": ["export"], "jobs": ["distill", "run", "teacher"]}, "train"
+    __name__, {"comparison": ["compare"], "demonstration": ["demo"], "exporting": ["export"], "jobs": ["distill", "run", "teacher"]}, "train"
 )

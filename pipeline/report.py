@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from ..distill.checkpoint import load_checkpoint
 from ..distill.scenes import Scenes
-from ..distill.stages import label_test_split
+from ..distill.stages import label_images
 from ..runtime.benchmarking import benchmark, model_row, variant_table
 from ..runtime.bundle import Bundle
 from ..runtime.files import read_json
@@ -85,8 +85,8 @@ def measure_run(
     log.info("Scoring the test split")
     teacher, teacher_seconds = Model(), 0.0
     if folder.teacher.exists():
-        teacher, _, teacher_seconds = _measure(folder.teacher, scenes)
-    student, labels, student_seconds = _measure(folder.student, scenes)
+        teacher, _, teacher_seconds = measure_model(folder.teacher, scenes)
+    student, labels, student_seconds = measure_model(folder.student, scenes)
     bundle = Bundle(folder.bundle)
     # `scenes.test` is sorted by class, and the benchmark goes through split.csv from the top.
     measured = benchmark(bundle, folder.split, quick=True, reference_labels=labels[np.argsort(scenes.test)])
@@ -114,9 +114,10 @@ def measure_run(
     )
 
 
-def _measure(path: Path, scenes: Scenes) -> tuple[Model, NDArray[np.int64], float]:
+def measure_model(path: Path, scenes: Scenes) -> tuple[Model, NDArray[np.int64], float]:
+    """Return a checkpoint's figures, its labels for the test split, and its training time."""
     network, card, _ = load_checkpoint(path)
-    labels = label_test_split(network, scenes)
+    labels = label_images(network, scenes, scenes.test)
     model = Model(
         arch=card.arch,
         method=card.method,

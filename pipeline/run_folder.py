@@ -25,6 +25,14 @@ class RunFolder:
         self.cache = self.path / "cache"
         self.bundle = self.path / "bundle"
         self.report = self.path / "report.json"
+        #: Those of `compare`.
+        self.compared = self.path / "students"
+        self.comparison = self.path / "compare.json"
+
+    def students(self) -> list[Path]:
+        """List the checkpoints of the students that have begun to train here, finished or not."""
+        found = (self.student, progress_path(self.student), *sorted(self.compared.glob("*.safetensors")))
+        return [path for path in found if path.exists()]
 
     def read_config(self) -> Config:
         """Return the run's settings."""
@@ -41,9 +49,9 @@ class RunFolder:
                 raise CckdError(f"{self.path} is not empty, and is not a run. Choose another --out.")
             return
         fixed: tuple[str, ...] = ()
-        if _begun(self.teacher) or _begun(self.student):
+        if self.teacher.exists() or progress_path(self.teacher).exists() or self.students():
             fixed += ("seed", "train_ratio", "val_ratio", "teacher")
-        if _begun(self.student):
+        if self.students():
             fixed += ("student", "distill")
         if self.bundle.exists():
             fixed += ("export",)
@@ -72,7 +80,3 @@ class RunFolder:
 
 class _Trained(msgspec.Struct):
     data_key: str
-
-
-def _begun(checkpoint: Path) -> bool:
-    return checkpoint.exists() or progress_path(checkpoint).exists()

@@ -30,7 +30,7 @@ training = _together(
     click.option("--config", metavar="FILE.toml", help="Settings that override the recipe's."),
     click.option("--teacher", metavar="ARCH|CHECKPOINT", help="A timm name, or another run's teacher.safetensors."),
     click.option("--student", metavar="ARCH", help="A timm name."),
-    click.option("--method", metavar="NAME[+NAME]", help="none, kd, cckd, or a sum such as cckd+kd."),
+    click.option("--method", metavar="NAME[+NAME]", help="none, a loss such as kd or cckd, or a sum such as cckd+kd."),
     no_pretrained,
     click.option("--student-from-scratch", is_flag=True, help="Start the student alone from random weights."),
     click.option("--epochs", type=_COUNT, metavar="N", help="The student's epochs."),

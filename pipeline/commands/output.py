@@ -1,5 +1,6 @@
 """What the training and export commands print."""
 
+import os
 from typing import TYPE_CHECKING
 
 import click
@@ -18,7 +19,7 @@ def show_report(run: StrPath) -> None:
 
     folder = RunFolder(run)
     report = read_report(folder)
-    click.echo(format_report(report, folder))
+    _show(format_report(report, folder))
     for each in report.variants:
         if each.status == "failed" and (each.backend, each.precision) == (
             report.default.backend,
@@ -29,7 +30,13 @@ def show_report(run: StrPath) -> None:
 
 def show_card(card: Card, next_command: str) -> None:
     """Print the outcome of one stage of training."""
-    click.echo(
+    _show(
         f"{card.arch}: {len(card.history)} epochs in {card.seconds:.0f} s, "
         f"last validation accuracy {card.history[-1].val_accuracy:.2f}%. Next: {next_command}"
     )
+
+
+def _show(text: str) -> None:
+    """Print once, also when `torchrun` has started several processes."""
+    if os.environ.get("RANK", "0") == "0":
+        click.echo(text)

@@ -36,8 +36,8 @@ def parts(settings=SETTINGS, device=CPU_FP32):
 
 
 def trainer(scenes, settings=SETTINGS):
-    student, _, losses, teacher = parts(settings, training_device())
-    return Trainer(student, scenes, settings, training_device(), seed=0, losses=losses, teacher=teacher)
+    student, _, _, teacher = parts(settings, training_device())
+    return Trainer(student, scenes, settings, training_device(), seed=0, teacher=teacher)
 
 
 def same(first, second):
@@ -45,9 +45,9 @@ def same(first, second):
 
 
 def test_the_student_learns_and_the_teacher_does_not_change(scenes, tmp_path):
-    student, mentor, losses, teacher = parts()
+    student, mentor, _, teacher = parts()
     before = copy.deepcopy(mentor.state_dict())
-    job = Trainer(student, scenes, replace(SETTINGS, epochs=15), CPU_FP32, seed=0, losses=losses, teacher=teacher)
+    job = Trainer(student, scenes, replace(SETTINGS, epochs=15), CPU_FP32, seed=0, teacher=teacher)
     job.fit(tmp_path / "progress", "Student")
     assert job.history[-1].val_accuracy == 100
     assert job.history[-1].terms.keys() == {"cross_entropy", "cckd", "kd"}

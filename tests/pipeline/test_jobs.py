@@ -12,20 +12,9 @@ from cckd.pipeline.cli import main
 from cckd.pipeline.synthetic import generate_scenes
 from cckd.runtime.dataset import read_dataset
 from tests.fixtures import colour_pixels, write_colours
+from tests.pipeline.small import SMALL, cckd, snapshot
 
 CLASSES = ["dense forest", "rivière", "农田"]
-SMALL = ["--no-pretrained", "--teacher", "test_resnet", "--student", "test_resnet", "--backend", "onnxruntime"]
-SMALL += ["--image-size", "32", "--teacher-image-size", "40", "--epochs", "16", "--teacher-epochs", "16"]
-
-
-def cckd(*arguments, status=0):
-    result = CliRunner().invoke(main, list(map(str, arguments)))
-    assert result.exit_code == status, result.output
-    return result
-
-
-def snapshot(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture(scope="module")

@@ -1,0 +1,49 @@
+"""Running jobs on an existing Dask cluster."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from ..runtime.errors import CckdError, listing
+from ..runtime.lazy import require
+
+log = logging.getLogger(__name__)
+
+
+class Cluster:
+    """A connection to a scheduler. Closing it leaves the cluster running."""
+
+    def __init__(self, address: str) -> None:
+        self._dask = require("distributed", "cluster")
+        try:
+            self._client = self._dask.Client(address, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise CckdError(f"Cannot reach the Dask scheduler at {address}: {error}") from error
+
+    def check_paths(self, paths: Sequence[Path]) -> None:
+        """Refuse a cluster with a worker that does not see these files."""
+        missing = [
+            f"{worker} has no {path}"
+            for path in paths
+            for worker, found in self._client.run(path.exists).items()
+            if not found
+        ]
+        if missing:
+            raise listing("Every worker must see the data and the run folder at the same paths as here", missing)
+
+    def map[R](self, function: Callable[..., R], calls: Sequence[tuple[Any, ...]]) -> Iterator[R]:
+        """Yield each call's result as it ends. A lost worker's call moves to another. A failure is raised last."""
+        if calls and not self._client.nthreads():
+            log.info("Waiting for a worker to join the cluster.")
+        futures = [self._client.submit(function, *arguments, pure=False) for arguments in calls]
+        for future in self._dask.as_completed(futures, loop=self._client.loop):
+            if future.status == "finished":
+                yield future.result()
+        self._client.gather(futures)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()

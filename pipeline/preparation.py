@@ -1,0 +1,102 @@
+"""Making a run folder ready for training, after every check that can come before long work."""
+
+import logging
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from ..distill import ranks, stages
+from ..distill.checkpoint import Card, load_checkpoint, read_card
+from ..distill.losses import create_losses, method_terms
+from ..distill.network import Network, preprocess_for
+from ..distill.scenes import Scenes
+from ..distill.split import training_classes
+from ..export.folder import check_replaceable, locked
+from ..export.plan import plan_export
+from ..runtime.dataset import read_dataset
+from ..runtime.errors import CckdError
+from ..runtime.files import StrPath, atomic_path
+from .config import Config
+from .exporting import open_scenes
+from .run_folder import RunFolder
+
+log = logging.getLogger(__name__)
+
+
+class Job(NamedTuple):
+    """A locked run folder and its decoded images."""
+
+    folder: RunFolder
+    config: Config
+    scenes: Scenes
+    #: The networks that are still to be trained.
+    teacher: Network | None
+    student: Network | None
+
+
+@contextmanager
+def prepare(folder: RunFolder, config: Config, data: StrPath, methods: Sequence[str]) -> Iterator[Job]:
+    """Check all that can be checked, cheapest first, and only then write to the folder.
+
+    `methods` are those of the students to come. With no method at all, only the teacher is wanted.
+    """
+    distilling = [method for method in methods if method_terms(method)]
+    lent = _lent_teacher(folder, config)
+    if lent:
+        card = read_card(lent, Card)
+        config = replace(config, teacher=replace(config.teacher, arch=card.arch, image_size=card.preprocess.size))
+    for settings in (config.teacher, config.student):
+        preprocess_for(settings.arch, settings.image_size)
+    plan_export(config.export)
+    folder.check_settings(config)
+    check_replaceable(folder.bundle)
+    samples = read_dataset(data)
+    classes = len(training_classes(samples))
+
+    mentor = pupil = None
+    if (distilling or not methods) and not lent and not folder.teacher.exists():
+        mentor = stages.start_network(config.teacher, classes, config.seed)
+    if methods and not folder.student.exists():
+        pupil = stages.start_network(config.student, classes, config.seed)
+        if distilling:
+            probes = pupil.probe(), (mentor or load_checkpoint(lent or folder.teacher).network).probe()
+            for method in distilling:
+                create_losses(method, config.distill.losses, *probes)
+
+    with open_scenes(samples, config, folder.path) as scenes:
+        if lent:
+            stages.check_teacher(load_checkpoint(lent), lent, scenes)
+        with nullcontext() if ranks.rank() else locked(folder.path):
+            if not ranks.rank():
+                _begin(folder, config, scenes, lent)
+            ranks.wait()
+            log.info(
+                "%d classes: %d images to train on, %d to validate and %d to test. %d repeat another's pixels.",
+                *(classes, len(scenes.train), len(scenes.val), len(scenes.test), scenes.twins),
+            )
+            yield Job(folder, config, scenes, mentor, pupil)
+
+
+def _begin(folder: RunFolder, config: Config, scenes: Scenes, lent: Path | None) -> None:
+    folder.check_settings(config)
+    folder.check_data(scenes, folder.students() if lent else [folder.teacher, *folder.students()])
+    folder.save(config, scenes)
+    if lent and lent != folder.teacher:
+        with atomic_path(folder.teacher) as scratch:
+            shutil.copyfile(lent, scratch)
+
+
+def _lent_teacher(folder: RunFolder, config: Config) -> Path | None:
+    """Return the teacher that another run trained: the run's own copy, once it has one."""
+    if not config.teacher_checkpoint:
+        return None
+    if folder.teacher.exists():
+        return folder.teacher
+    path = Path(config.teacher_checkpoint)
+    if not path.exists():
+        raise CckdError(f"The teacher {path} does not exist. Give a timm name, or a run's teacher.safetensors.")
+    return RunFolder(path).teacher if path.is_dir() else path
