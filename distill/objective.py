@@ -19,7 +19,9 @@ class Objective(nn.Module):
         self.network, self.losses = network, nn.ModuleDict(losses)
         self._terms, self._device, self._smoothing = losses, device, label_smoothing
 
-    def forward(self, images: Tensor, targets: Mapping[str, Targets], labels: Tensor, epoch: int) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, images: Tensor, targets: Mapping[str, Targets], labels: Tensor, epoch: int
+    ) -> tuple[Tensor, Tensor]:
         with self._device.autocast():
             outputs = self.network.outputs(images)
         terms = [F.cross_entropy(outputs.logits.float(), labels, label_smoothing=self._smoothing)]

@@ -78,6 +78,6 @@ class _Gather(torch.autograd.Function):
         return torch.cat(parts)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
         # Every rank computes the same loss from the joined rows, and DDP then averages over the ranks.
         return gradient.chunk(count())[rank()] * count()

@@ -17,7 +17,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     """A table of a recipe. A misspelt key is an error."""
 
 
-class Augment(Settings, kw_only=True):
+class Augment(Settings, frozen=True, kw_only=True):
     """How the views of a training image vary, beyond flips."""
 
     shift: Annotated[float, Meta(ge=0, le=1)] = 0.0
@@ -26,7 +26,7 @@ class Augment(Settings, kw_only=True):
     blur_radius: Amount = 0.0
 
 
-class Training(Settings, kw_only=True):
+class Training(Settings, frozen=True, kw_only=True):
     """One network and its schedule."""
 
     arch: str
@@ -50,7 +50,7 @@ class Training(Settings, kw_only=True):
     augment: Augment = Augment()
 
 
-class Distillation(Settings, kw_only=True):
+class Distillation(Settings, frozen=True, kw_only=True):
     """What the student learns from the teacher."""
 
     method: str

@@ -49,7 +49,9 @@ def distil(
     """Train a student by `distillation.method`, and save it at `path`. The method `none` needs no teacher."""
     start = time.perf_counter()
     with open_teacher(network, scenes, settings, distillation, seed, teacher_path, cache_folder) as teacher:
-        trainer = Trainer(network, scenes, settings, training_device(), seed=seed, teacher=teacher, views=distillation.views)
+        trainer = Trainer(
+            network, scenes, settings, training_device(), seed=seed, teacher=teacher, views=distillation.views
+        )
         _train(trainer, scenes, settings, distillation.method, path, "Student", start)
 
 

@@ -4,6 +4,7 @@ import pickle
 from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import timm
@@ -48,7 +49,7 @@ def load_foreign_weights(path: Path, arch: str, classes: int) -> tuple[nn.Module
 def _read_state_dict(path: Path) -> dict[str, Tensor]:
     try:
         if path.suffix.lower() == ".safetensors":
-            content = safetensors.torch.load_file(path)
+            content: Any = safetensors.torch.load_file(path)
         else:
             with torch.serialization.safe_globals([Namespace]):  # timm's training script stores its arguments so.
                 content = torch.load(path, map_location="cpu", weights_only=True)

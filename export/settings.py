@@ -3,7 +3,7 @@
 from ..distill.settings import Amount, Count, Settings, Whole
 
 
-class Export(Settings, kw_only=True):
+class Export(Settings, frozen=True, kw_only=True):
     """What to export, and how much accuracy it may cost."""
 
     #: A profile's name or file. Empty exports every format.

@@ -13,9 +13,9 @@ def format_manifest(bundle: Bundle) -> str:
         [
             each.name,
             number(each.bytes / 1e6),
-            number(each.validation and each.validation.drop),
-            number(each.validation and each.validation.agreement),
-            number(each.latency_ms and each.latency_ms.p50),
+            number(each.validation.drop if each.validation else None),
+            number(each.validation.agreement if each.validation else None),
+            number(each.latency_ms.p50 if each.latency_ms else None),
             _note(each, default),
         ]
         for each in manifest.variants

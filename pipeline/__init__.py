@@ -12,5 +12,12 @@ if TYPE_CHECKING:
 
 __all__ = ["compare", "demo", "distill", "export", "run", "teacher"]
 __getattr__ = lazy_exports(
-    __name__, {"comparison": ["compare"], "demonstration": ["demo"], "exporting": ["export"], "jobs": ["distill", "run", "teacher"]}, "train"
+    __name__,
+    {
+        "comparison": ["compare"],
+        "demonstration": ["demo"],
+        "exporting": ["export"],
+        "jobs": ["distill", "run", "teacher"],
+    },
+    "train",
 )

@@ -5,7 +5,8 @@ import click
 from ..runtime.cli import BOARD_COMMANDS, Commands
 
 _OWN = {
-    name: f"{__package__}.commands.{name}" for name in ("demo", "run", "teacher", "distill", "export", "compare", "size", "pack")
+    name: f"{__package__}.commands.{name}"
+    for name in ("demo", "run", "teacher", "distill", "export", "compare", "size", "pack")
 }
 
 main = click.version_option(package_name="cckd", prog_name="cckd")(

@@ -18,7 +18,7 @@ _RECIPES = Path(__file__).parent / "recipes"
 type Table = dict[str, Any]
 
 
-class Config(Settings, kw_only=True):
+class Config(Settings, frozen=True, kw_only=True):
     """The content of config.toml: every setting of a run."""
 
     format: int = FORMAT

@@ -1,7 +1,7 @@
 """The export job: a run's student, or a model from elsewhere, to a bundle."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -111,7 +111,7 @@ def export_and_report(folder: RunFolder, config: Config, scenes: Scenes, prepara
     return report
 
 
-def _export_run(folder: RunFolder, out: StrPath | None, chosen: dict[str, object]) -> Bundle:
+def _export_run(folder: RunFolder, out: StrPath | None, chosen: Mapping[str, object]) -> Bundle:
     config = folder.read_config()
     if not folder.student.exists():
         raise CckdError(f"{folder.path} has no student yet. Run: cckd distill {folder.path}")
@@ -127,7 +127,7 @@ def _export_run(folder: RunFolder, out: StrPath | None, chosen: dict[str, object
     return Bundle(target)
 
 
-def _settings(base: Export, chosen: dict[str, object], out: Path) -> Export:
+def _settings(base: Export, chosen: Mapping[str, object], out: Path) -> Export:
     """Apply the user's choices, and refuse at once what export would refuse later."""
     table = msgspec.to_builtins(base) | {name: value for name, value in chosen.items() if value is not None}
     try:

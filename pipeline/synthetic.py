@@ -39,7 +39,7 @@ def _houses(pen: Pen, rng: Rng) -> None:
 def _parking(pen: Pen, rng: Rng) -> None:
     pen.rectangle((0, 0, _CANVAS, _CANVAS), _tint(rng, (105, 105, 110)))
     for top in range(0, _CANVAS, int(rng.integers(18, 26))):
-        for left in np.flatnonzero(rng.random(_CANVAS // 7) < 0.7) * 7:
+        for left in (np.flatnonzero(rng.random(_CANVAS // 7) < 0.7) * 7).tolist():
             pen.rectangle((left, top, left + 4, top + 10), _tint(rng, (150, 145, 145), 100))
 
 

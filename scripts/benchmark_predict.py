@@ -11,6 +11,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 from peers import Peers, interleaved_ms, run_process
@@ -28,7 +29,8 @@ import onnxruntime
 from PIL import Image
 from torchvision import transforms as T
 model, size, *folders = sys.argv[1:]
-prepare = T.Compose([T.Resize((int(size),) * 2), T.ToTensor(), T.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))])
+normalise = T.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+prepare = T.Compose([T.Resize((int(size),) * 2), T.ToTensor(), normalise])
 session = onnxruntime.InferenceSession(model)
 for path in (path for folder in folders for path in pathlib.Path(folder).rglob("*.*")):
     logits = session.run(None, {"input": prepare(Image.open(path).convert("RGB"))[None].numpy()})[0]
@@ -51,7 +53,8 @@ call = lambda: model(image)
 from ai_edge_litert.interpreter import Interpreter
 model = Interpreter(path, num_threads=threads)
 model.allocate_tensors()
-source, result, signed = model.get_input_details()[0]["index"], model.get_output_details()[0]["index"], image.view("int8")
+source, result = model.get_input_details()[0]["index"], model.get_output_details()[0]["index"]
+signed = image.view("int8")
 call = lambda: (model.set_tensor(source, signed), model.invoke(), model.get_tensor(result))
 """,
 }
@@ -114,10 +117,11 @@ def overheads(run: Path, path: str) -> str:
             file = os.fspath(classifier.bundle.folder / classifier.variant.file)
             blank = f"import numpy; image = numpy.zeros({image[None].shape}, 'uint8')"
             bare = f"{blank}; path, threads = {file!r}, {core_count()}{source}call()"
-            wrapped = f"{blank}; from cckd.runtime import Classifier; Classifier({os.fspath(run)!r}, {backend!r}, 'int8').predict(image)"
-            names: dict[str, object] = {}
+            opened = f"Classifier({os.fspath(run)!r}, {backend!r}, 'int8')"
+            wrapped = f"{blank}; from cckd.runtime import Classifier; {opened}.predict(image)"
+            names: dict[str, Any] = {}
             exec(bare, names)
-            call = interleaved_ms({"bare": names["call"], "cckd": partial(classifier.predict, image)})  # type: ignore[dict-item]
+            call = interleaved_ms({"bare": names["call"], "cckd": partial(classifier.predict, image)})
             starts = [[run_process([sys.executable, "-c", code])[0] for code in (bare, wrapped)] for _ in range(7)]
         start = [1000 * statistics.median(column) for column in zip(*starts, strict=True)]
         rows.append(

@@ -1,6 +1,7 @@
 """What the trainer knows of a loss."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 import msgspec
 from torch import Tensor, nn
@@ -11,7 +12,7 @@ from ..settings import Amount, Settings, Whole
 Targets = dict[str, Tensor]
 
 
-class LossOptions(Settings, kw_only=True):
+class LossOptions(Settings, frozen=True, kw_only=True):
     """The options of every loss."""
 
     weight: Amount = 1.0
@@ -19,7 +20,7 @@ class LossOptions(Settings, kw_only=True):
     ramp_epochs: Whole = 0
 
 
-class Loss[O: LossOptions](nn.Module, ABC):
+class Loss[O: LossOptions = Any](nn.Module, ABC):
     """One term beside cross-entropy. It owns any adapters, and is computed outside mixed precision.
 
     `student` and `teacher` are sample outputs, for their shapes. Raise ValueError if the pair does not suit the loss.

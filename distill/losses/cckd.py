@@ -40,7 +40,7 @@ def class_center_loss(student_map: Tensor, teacher_map: Tensor, labels: Tensor) 
         return centre_distances(student, teacher, labels).sum()
 
 
-class CckdOptions(MapOptions, kw_only=True):
+class CckdOptions(MapOptions, frozen=True, kw_only=True):
     weight: Amount = 50.0
     #: No channel is divided by less than this share of its map's RMS channel norm.
     norm_floor: Amount = 0.05

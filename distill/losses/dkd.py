@@ -9,7 +9,7 @@ from .base import Loss, Targets
 from .kd import KdOptions, kd_loss
 
 
-class DkdOptions(KdOptions, kw_only=True):
+class DkdOptions(KdOptions, frozen=True, kw_only=True):
     ramp_epochs: Whole = 20
     #: The weight of the true class against all the others.
     alpha: Amount = 1.0

@@ -16,7 +16,7 @@ def kd_loss(student_logits: Tensor, teacher_logits: Tensor, temperature: float) 
     return F.kl_div(student, teacher, reduction="batchmean", log_target=True) * temperature**2
 
 
-class KdOptions(LossOptions, kw_only=True):
+class KdOptions(LossOptions, frozen=True, kw_only=True):
     temperature: Annotated[float, Meta(gt=0)] = 4.0
 
 

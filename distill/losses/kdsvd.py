@@ -19,7 +19,7 @@ _SPARE_VECTORS = 3
 _TIE = 1e-4
 
 
-class KdsvdOptions(MapOptions, kw_only=True):
+class KdsvdOptions(MapOptions, frozen=True, kw_only=True):
     #: How many of the teacher's singular vectors are kept.
     rank: Count = 1
 

@@ -9,7 +9,7 @@ from ..settings import Whole
 from .base import LossOptions
 
 
-class MapOptions(LossOptions, kw_only=True):
+class MapOptions(LossOptions, frozen=True, kw_only=True):
     """The options of a loss on several stages."""
 
     strides: tuple[int, ...] = STRIDES

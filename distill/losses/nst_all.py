@@ -10,7 +10,7 @@ from .kernel import as_target, image_distances, unit_channels
 from .maps import MapOptions, paired_sides, pooled
 
 
-class NstOptions(MapOptions, kw_only=True):
+class NstOptions(MapOptions, frozen=True, kw_only=True):
     weight: Amount = 50.0
 
 

@@ -10,7 +10,7 @@ from .base import Loss, Targets
 from .maps import MapOptions, paired_sides, pooled, precision_of
 
 
-class ReviewOptions(MapOptions, kw_only=True):
+class ReviewOptions(MapOptions, frozen=True, kw_only=True):
     ramp_epochs: Whole = 20
     #: The most channels that the fused maps have.
     channels: Count = 512
@@ -29,7 +29,10 @@ class _Fusion(nn.Module):
 
     def __init__(self, student_channels: int, channels: int, teacher_channels: int, deepest: bool) -> None:
         super().__init__()
-        self.narrow, self.predict = _convolution(student_channels, channels, 1), _convolution(channels, teacher_channels, 3)
+        self.narrow, self.predict = (
+            _convolution(student_channels, channels, 1),
+            _convolution(channels, teacher_channels, 3),
+        )
         self.attend = None if deepest else nn.Conv2d(2 * channels, 2, 1)
 
     def forward(self, stage: Tensor, deeper: Tensor) -> tuple[Tensor, Tensor]:

@@ -10,7 +10,7 @@ from .base import Loss, LossOptions, Targets
 _TINY = 1e-12
 
 
-class RkdOptions(LossOptions, kw_only=True):
+class RkdOptions(LossOptions, frozen=True, kw_only=True):
     distance_weight: Amount = 25.0
     angle_weight: Amount = 50.0
 
@@ -24,7 +24,8 @@ class Rkd(Loss[RkdOptions]):
         return {"embedding": teacher.embedding}
 
     def forward(self, student: Outputs, targets: Targets, labels: Tensor) -> Tensor:
-        distances, angles = map(F.smooth_l1_loss, _relations(student.embedding), _relations(targets["embedding"]))
+        own, wanted = _relations(student.embedding), _relations(targets["embedding"])
+        distances, angles = map(F.smooth_l1_loss, own, wanted, strict=True)
         return self.options.distance_weight * distances + self.options.angle_weight * angles
 
 

@@ -9,7 +9,7 @@ from .base import Loss, LossOptions, Targets
 from .maps import paired_sides
 
 
-class SpOptions(LossOptions, kw_only=True):
+class SpOptions(LossOptions, frozen=True, kw_only=True):
     weight: Amount = 3000.0
 
 

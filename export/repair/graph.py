@@ -54,7 +54,7 @@ class Graph(nn.Module):
     def is_depthwise(self, node: fx.Node) -> bool:
         """Tell whether each output channel of a weighted node sees only its own input channel."""
         weight = self.tensor(node.args[1])
-        return len(node.args) > 6 and node.args[6] == len(weight) and weight.shape[1] == 1
+        return bool(len(node.args) > 6 and node.args[6] == len(weight) and weight.shape[1] == 1)
 
     def run(self, image: Tensor, visit: Callable[[fx.Node, Tensor], Tensor]) -> Tensor:
         """Run the graph, and replace each float tensor that a node gives by what `visit` returns for it."""

@@ -18,7 +18,8 @@ from cckd.distill.network import Outputs
 def loss_and_gradient(rows):
     torch.manual_seed(0)
     student, teacher = ({4: torch.randn(6, 5, 4, 4)[rows], 8: torch.randn(6, 5, 2, 2)[rows]} for _ in "st")
-    student, teacher = Outputs(None, None, {at: each.requires_grad_() for at, each in student.items()}), Outputs(None, None, teacher)
+    student = Outputs(None, None, {at: each.requires_grad_() for at, each in student.items()})
+    teacher = Outputs(None, None, teacher)
     loss = create_losses("cckd", {}, student, teacher)["cckd"]
     value = loss(student, loss.targets(teacher), torch.tensor([0, 1, 1, 0, 0, 1])[rows])
     return value, torch.autograd.grad(value, list(student.stages.values()))

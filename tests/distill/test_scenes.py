@@ -66,5 +66,6 @@ def test_a_view_is_the_same_in_any_batch_and_shows_the_same_ground_at_each_size(
     small, large = render_views(scenes, np.array([5, 9]), 2, augment, [32, 48])
     assert np.array_equal(small[1], render_views(scenes, np.array([9]), 2, augment, [32])[0][0])
     assert not np.array_equal(small[1], render_views(scenes, np.array([9]), 3, augment, [32])[0][0])
-    shrunk = np.asarray(Image.fromarray(large[1]).resize((32, 32)))
-    assert np.corrcoef(shrunk[..., 0].ravel(), small[1, ..., 0].ravel())[0, 1] > 0.9
+    # A shift is rounded to each size's own pixels, so compare the two more coarsely than that.
+    coarse = [np.asarray(Image.fromarray(each[1]).resize((8, 8)))[..., 0].ravel() for each in (small, large)]
+    assert np.corrcoef(*coarse)[0, 1] > 0.9

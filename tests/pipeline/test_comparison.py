@@ -79,12 +79,12 @@ def test_a_cluster_finishes_when_a_worker_is_killed_mid_run(colours, tmp_path):
         deadline = time.monotonic() + 240
         while not killed and time.monotonic() < deadline:
             busy = [worker for worker, tasks in client.processing().items() if tasks]
-            if len(busy) == 2 and list(tmp_path.glob("students/*.progress.*")):
+            if len(busy) == 2 and list(tmp_path.glob("students/*.progress.safetensors")):
                 killed.append(pids[busy[0]])
                 os.kill(killed[0], signal.SIGKILL)
             time.sleep(0.02)
 
-    local = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard": False}}
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}}
     with LocalCluster(n_workers=0, processes=False, protocol="tcp", **local) as cluster, Client(cluster) as client:
         command = [sys.executable, "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
         command += ["--nthreads", "1", "--no-nanny", "--no-dashboard", "--host", "127.0.0.1"]
@@ -104,4 +104,4 @@ def test_a_cluster_finishes_when_a_worker_is_killed_mid_run(colours, tmp_path):
     assert [(each["method"], each["seed"]) for each in results(tmp_path)] == [
         (method, seed) for method in ("none", "cckd+kd") for seed in (0, 1)
     ]
-    assert not list(tmp_path.glob("students/*.progress.*"))
+    assert not list(tmp_path.glob("students/*.progress.safetensors"))

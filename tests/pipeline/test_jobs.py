@@ -4,11 +4,9 @@ import subprocess
 import sys
 
 import pytest
-from click.testing import CliRunner
 from PIL import Image
 
 from cckd.distill.trainer import Trainer
-from cckd.pipeline.cli import main
 from cckd.pipeline.synthetic import generate_scenes
 from cckd.runtime.dataset import read_dataset
 from tests.fixtures import colour_pixels, write_colours

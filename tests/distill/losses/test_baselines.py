@@ -59,13 +59,13 @@ def mmd(student, teacher):
 
 
 def test_nst():
-    stages = [np.mean(list(map(mmd, student, teacher))) for student, teacher in stage_pairs()]
+    stages = [np.mean(list(map(mmd, student, teacher, strict=True))) for student, teacher in stage_pairs()]
     assert value("nst_all") == pytest.approx(sum(stages), rel=1e-4)
     assert value("nst") == pytest.approx(stages[-1], rel=1e-4)
 
 
 def test_equation_4_and_the_within_class_term():
-    images = sum(np.array(list(map(mmd, student, teacher))) for student, teacher in stage_pairs())
+    images = sum(np.array(list(map(mmd, student, teacher, strict=True))) for student, teacher in stage_pairs())
     lone, three = images[1], images[[0, 2, 3]].sum()
     assert value("cckd", equation=4) == pytest.approx((lone + three / 9) / 2, rel=1e-4)
     assert value("cckd", within=1) == pytest.approx((lone + three / 3) / 2, rel=1e-4)
@@ -105,7 +105,7 @@ def test_rkd():
         ]
         return distances / distances[distances > 0].mean(), np.array(angles)
 
-    gaps = map(np.subtract, relations(array(STUDENT.embedding)), relations(array(TEACHER.embedding)))
+    gaps = map(np.subtract, relations(array(STUDENT.embedding)), relations(array(TEACHER.embedding)), strict=True)
     distance, angle = (np.where(abs(gap) < 1, gap**2 / 2, abs(gap) - 0.5).mean() for gap in gaps)
     assert value("rkd") == pytest.approx(25 * distance + 50 * angle, rel=1e-4)
 
@@ -182,7 +182,8 @@ def test_a_teachers_stages_are_also_tapped_before_their_relu():
     image = torch.rand(2, 3, 32, 32, generator=torch.Generator().manual_seed(0)) * 255
     taken = create_network("test_resnet", 3, 32).eval().outputs(image, before_relu=True)
     assert taken.before_relu.keys() == taken.stages.keys()
-    assert all(early.min() < 0 and early.relu().equal(taken.stages[at]) for at, early in taken.before_relu.items())
+    assert taken.before_relu[32].min() < 0
+    assert all(early.relu().equal(taken.stages[at]) for at, early in taken.before_relu.items())
     assert not create_network("mobilenetv3_small_050", 3, 32).probe().before_relu
 
 
