@@ -16,9 +16,8 @@ from ...runtime.machine import core_count
 from ..quiet import quiet
 from ..ranges import SATURATION, Method, Ranges
 from .base import Exporter, UnsupportedError
-from .tflite_graph import Operator, list_operators, pad_with_zeros
+from .tflite_graph import WEIGHTED, Operator, list_operators, make_room_for_biases, pad_with_zeros
 
-_WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 _READERS = {("HARD_SWISH",): "hardswish", ("LOGISTIC",): "sigmoid", ("LOGISTIC", "MUL"): "silu"}
 
 
@@ -51,7 +50,7 @@ class TfLiteExporter(Exporter):
         with quiet():
             from ai_edge_quantizer import qtyping, quantizer, recipe
 
-            job = quantizer.Quantizer(bytearray(self._content), recipe.static_wi8_ai8())
+            job = quantizer.Quantizer(make_room_for_biases(self._content, spans), recipe.static_wi8_ai8())
             if names := [name for layer in float_layers for name in self._layers[layer]]:
                 scopes = f"^({'|'.join(map(re.escape, names))});?$"
                 job.update_quantization_recipe(
@@ -86,7 +85,7 @@ class TfLiteExporter(Exporter):
         layers: dict[str, list[str]] = {}
         current: list[str] = []
         for position, (kind, _, outputs) in enumerate(self._operators):
-            if kind in _WEIGHTED:
+            if kind in WEIGHTED:
                 current = layers[f"{position}:{kind}"] = []
             current.append(";".join(outputs))
         return layers
@@ -128,7 +127,7 @@ class TfLiteExporter(Exporter):
             if (kinds := tuple(kind for kind, _, _ in found)) in _READERS
             and (len(found) == 1 or found[0].outputs[0] in found[1].inputs)
         }
-        first = next(position for position, (kind, _, _) in enumerate(self._operators) if kind in _WEIGHTED)
+        first = next(position for position, (kind, _, _) in enumerate(self._operators) if kind in WEIGHTED)
         exact = [
             source["name"],
             result["name"],

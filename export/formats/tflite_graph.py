@@ -1,8 +1,13 @@
 """Reading and adjusting the flatbuffer that litert-torch writes."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from ..ranges import Range
+
+WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
 
 
 class Operator(NamedTuple):
@@ -56,6 +61,31 @@ def pad_with_zeros(content: bytes) -> bytes:
         pad.opcodeIndex, pad.inputs = len(model.operatorCodes) - 1, pad.inputs[:2]
         pad.builtinOptionsType, pad.builtinOptions = schema.BuiltinOptions.PadOptions, schema.PadOptionsT()
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def make_room_for_biases(content: bytes, ranges: Mapping[str, Range]) -> bytearray:
+    """Enlarge one weight of each channel whose weights are so small that its bias would overflow 32 bits.
+
+    A bias is counted in the input's step times the weights' step, and the quantizer clips it without a word. Weight
+    decay leaves many such channels in MobileNets. The change to the output is 0.003% of the bias at most.
+    """
+    from ai_edge_litert.tools import flatbuffer_utils
+
+    model = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
+    graph = model.subgraphs[0]
+    for raw, listed in zip(graph.operators, _operators(model), strict=True):
+        if listed.kind not in WEIGHTED or len(listed.inputs) < 3 or listed.inputs[0] not in ranges:
+            continue
+        buffers = [model.buffers[graph.tensors[index].buffer] for index in raw.inputs[1:3]]
+        low, high = ranges[listed.inputs[0]]
+        if high == low or any(each.data is None for each in buffers):
+            continue
+        weights, bias = (np.frombuffer(bytes(each.data), np.float32).copy() for each in buffers)
+        channels = weights.reshape(-1, len(bias)).T if "DEPTHWISE" in listed.kind else weights.reshape(len(bias), -1)
+        least = np.abs(bias) * 127 * 255 / (high - low) / 2**30
+        channels[:, 0] = np.where(np.abs(channels).max(1) < least, least, channels[:, 0])
+        buffers[0].data = weights.view(np.uint8)
+    return bytearray(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
 def _operators(model: Any) -> list[Operator]:

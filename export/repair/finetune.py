@@ -19,26 +19,28 @@ from .graph import Graph, kind
 _BATCH = 16
 # Of each tensor's RMS value: folded weights differ in scale by orders of magnitude.
 _RATE = 1e-3
-# The coarsest grid among the formats, so that one fine-tune serves them all.
-_LEVELS = 64
 _ROUNDED = {"conv2d", "add", "mul", "adaptive_avg_pool2d", "mean", "relu", "relu6", "hardtanh", "gelu", *SATURATION}
 _FUSED = {"relu", "relu6", "hardtanh"}
 
 
 def finetune(graph: Graph, mentor: nn.Module, calibration: Calibration, steps: int) -> None:
-    """Train the graph, with weights and activations rounded, to give the mentor's logits on training images."""
+    """Train the graph, with its activations rounded, to give the mentor's logits on training images.
+
+    Weights stay exact: each format has its own grid for them, and bias correction mends most of that error.
+    """
     rounded = {
         node.name: node
         for node in graph.module.graph.nodes
         if kind(node) in _ROUNDED and not {kind(user) for user in node.users} <= _FUSED
     }
-    grids = {name: _grid(span) for name, span in _ranges(graph, rounded, calibration).items()}
-    levels = {node.args[1]: 127 if graph.is_depthwise(node) else _LEVELS for node in graph.weighted()}
+    ranges = _ranges(graph, rounded, calibration)
+    scenes, rng = calibration.scenes, np.random.default_rng(calibration.seed)
 
     def simulate(node: fx.Node, value: Tensor) -> Tensor:
-        if node in levels:
-            return _round_weights(value, levels[node])
-        return torch.fake_quantize_per_tensor_affine(value, *grids[node.name], 0, 255) if node.name in grids else value
+        if node.name not in ranges:
+            return value
+        # Each format finds its own ranges afterwards. On one fixed grid, the network would learn that grid's errors.
+        return torch.fake_quantize_per_tensor_affine(value, *_grid(ranges[node.name], rng.uniform(1, 1.2)), 0, 255)
 
     parameters = [each.requires_grad_() for each in graph.parameters()]
     optimizer = torch.optim.Adam(
@@ -47,7 +49,6 @@ def finetune(graph: Graph, mentor: nn.Module, calibration: Calibration, steps: i
     schedule = torch.optim.lr_scheduler.LambdaLR(
         optimizer, lambda step: min((step + 1) / 10, (1 + math.cos(math.pi * step / steps)) / 2)
     )
-    scenes, rng = calibration.scenes, np.random.default_rng(calibration.seed)
     for step in trange(steps, desc="Fine-tuning for INT8", leave=False, disable=None):
         pixels = scenes.read(rng.choice(scenes.train, _BATCH), calibration.size)
         images = CPU_FP32.images(np.ascontiguousarray(turn(pixels, step % 8)))
@@ -58,9 +59,6 @@ def finetune(graph: Graph, mentor: nn.Module, calibration: Calibration, steps: i
         nn.utils.clip_grad_norm_(parameters, 1.0)
         optimizer.step()
         schedule.step()
-    with torch.no_grad():
-        for node, count in levels.items():
-            graph.tensor(node).copy_(_round_weights(graph.tensor(node), count))
 
 
 def _ranges(graph: Graph, nodes: dict[str, fx.Node], calibration: Calibration) -> dict[str, Range]:
@@ -85,12 +83,6 @@ def _ranges(graph: Graph, nodes: dict[str, fx.Node], calibration: Calibration) -
     return Ranges(observe, limits).choose("mse")
 
 
-def _grid(span: Range) -> tuple[float, int]:
-    step = max(span[1] - span[0], 1e-12) / 255
+def _grid(span: Range, stretch: float) -> tuple[float, int]:
+    step = max(span[1] - span[0], 1e-12) * stretch / 255
     return step, round(-span[0] / step)
-
-
-def _round_weights(weight: Tensor, levels: int) -> Tensor:
-    """Round to the symmetric per-channel grid that every format uses. Gradients pass straight through."""
-    step = weight.detach().abs().amax(tuple(range(1, weight.ndim)), keepdim=True).clamp_min(1e-12) / levels
-    return weight + ((weight / step).round() * step - weight).detach()

@@ -1,5 +1,6 @@
 """The ladder: ever costlier ways to make an INT8 file, tried until one keeps the accuracy."""
 
+import copy
 import logging
 import shutil
 from collections.abc import Iterator
@@ -24,8 +25,8 @@ from .graph import Graph
 log = logging.getLogger(__name__)
 
 _GROUPS = 12
-# How many of those groups to leave in float. Beyond a third of them, little is left of INT8's speed.
-_FLOAT_GROUPS = (1, 2, 4)
+# How many of those groups to leave in float. Beyond half of them, little is left of INT8.
+_FLOAT_GROUPS = (1, 2, 4, 6)
 
 
 class _Trial(NamedTuple):
@@ -42,7 +43,7 @@ class Ladder:
 
     def __init__(self, plain: FloatModel, judge: Judge, settings: Export, scratch: Path) -> None:
         self._plain, self._judge, self._settings, self._scratch = plain, judge, settings, scratch
-        self._equalised: dict[Grid, FloatModel] = {}
+        self._corrected: dict[tuple[Graph, Grid], FloatModel] = {}
         self._trials = 0
 
     def climb(self, exporter: Exporter, path: Path) -> tuple[Repair, Validation]:
@@ -107,33 +108,35 @@ class Ladder:
         best = quietest(best, clipped)
         trainable = isinstance(self._plain.model, nn.Module)
         if trainable:
-            model = self._equalise(exporter.grid)
+            model = self._correct(self._equalised, exporter.grid)
             equalised = attempt("equalisation", type(exporter)(model, exporter.profile), best.ranges, [])
             yield equalised
             best = quietest(best, equalised)
         yield from with_float_layers("float layers", best)
         if trainable:
-            tuned = attempt("fine-tune", type(exporter)(self._tuned, exporter.profile), "mse", [])
+            model = self._correct(self._tuned, exporter.grid)
+            tuned = attempt("fine-tune", type(exporter)(model, exporter.profile), "mse", [])
             yield tuned
             yield from with_float_layers("fine-tune and float layers", tuned)
 
-    def _equalised_graph(self) -> Graph:
+    def _correct(self, graph: Graph, grid: Grid) -> FloatModel:
+        """Return the graph with its weights on this grid, and its biases corrected for that."""
+        if (graph, grid) not in self._corrected:
+            rounded = copy.deepcopy(graph)
+            correct_bias(rounded, self._plain.calibration, grid)
+            self._corrected[graph, grid] = FloatModel(rounded, self._plain.calibration, self._plain.opset)
+        return self._corrected[graph, grid]
+
+    @cached_property
+    def _equalised(self) -> Graph:
         assert isinstance(self._plain.model, nn.Module)
         graph = Graph(self._plain.model, self._plain.calibration.size)
         equalise(graph, self._plain.calibration)
         return graph
 
-    def _equalise(self, grid: Grid) -> FloatModel:
-        """Return the equalised model, with its weights on this grid and its biases corrected for that."""
-        if grid not in self._equalised:
-            graph = self._equalised_graph()
-            correct_bias(graph, self._plain.calibration, grid)
-            self._equalised[grid] = FloatModel(graph, self._plain.calibration, self._plain.opset)
-        return self._equalised[grid]
-
     @cached_property
-    def _tuned(self) -> FloatModel:
+    def _tuned(self) -> Graph:
         assert isinstance(self._plain.model, nn.Module)
-        graph = self._equalised_graph()
+        graph = copy.deepcopy(self._equalised)
         finetune(graph, self._plain.model, self._plain.calibration, self._settings.finetune_steps)
-        return FloatModel(graph, self._plain.calibration, self._plain.opset)
+        return graph

@@ -5,11 +5,14 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+import torch
 from ai_edge_litert.interpreter import Interpreter
 from onnx import numpy_helper
 
+from cckd.distill.network import Network, predict_logits
 from cckd.export.formats import UnsupportedError, exporter_class
 from cckd.export.formats.tensorrt import check_qdq
+from cckd.export.source import FloatModel
 from cckd.profiles import BACKENDS, load_profile
 from cckd.runtime import CckdError
 from cckd.runtime.backends import open_backend
@@ -91,3 +94,19 @@ def test_layers_left_in_float_are_really_float(plain, source, scenes, tmp_path, 
     sizes = [sum(each.stat().st_size for each in tmp_path.glob(f"{name}.*")) for name in ("none", "all")]
     assert errors[1] < errors[0]
     assert backend == "tensorrt" or sizes[1] > 2 * sizes[0]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+@torch.no_grad()
+def test_a_channel_with_vanishing_weights_keeps_its_bias(source, calibration, scenes, tmp_path, backend):
+    torch.manual_seed(0)
+    convolutions = torch.nn.Conv2d(3, 8, 3), torch.nn.Conv2d(8, 8, 3, groups=8)
+    for layer, channel in zip(convolutions, (1, 2), strict=True):
+        layer.weight[channel] *= 1e-8
+        layer.bias[channel] = 3
+    head = torch.nn.ReLU(), torch.nn.AdaptiveAvgPool2d(1), torch.nn.Flatten(), torch.nn.Linear(8, 3)
+    network = Network(torch.nn.Sequential(*convolutions, *head), "custom", source.preprocess)
+    exporter, images = exporter_class(backend)(FloatModel(network, calibration, 17), None), scenes.read(scenes.val, 32)
+    exporter.write_int8(path := tmp_path / f"model{exporter.suffix}", "minmax")
+    logits = open_backend(exporter.scored_in, path, "int8", CPU).run(images)
+    assert logits == pytest.approx(predict_logits(network, [images]), abs=0.05)
