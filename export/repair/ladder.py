@@ -25,8 +25,8 @@ from .graph import Graph
 log = logging.getLogger(__name__)
 
 _GROUPS = 12
-# How many of those groups to leave in float. Beyond half of them, little is left of INT8.
-_FLOAT_GROUPS = (1, 2, 4, 6)
+# How many of those groups to leave in float. Beyond a third of them, little is left of INT8's speed.
+_FLOAT_GROUPS = (1, 2, 4)
 
 
 class _Trial(NamedTuple):
@@ -86,8 +86,8 @@ class Ladder:
         def quietest(*trials: _Trial) -> _Trial:
             return min(trials, key=lambda trial: trial.noise)
 
-        def with_float_layers(rung: str, base: _Trial) -> Iterator[_Trial]:
-            layers = base.exporter.layers()
+        def with_float_layers(base: _Trial) -> Iterator[_Trial]:
+            rung, layers = "float layers", base.exporter.layers()
             groups = [part.tolist() for part in np.array_split(np.array(layers), min(_GROUPS, len(layers)))]
             # A group is as sensitive as the noise that it makes when it alone is quantized.
             noises = [
@@ -112,12 +112,10 @@ class Ladder:
             equalised = attempt("equalisation", type(exporter)(model, exporter.profile), best.ranges, [])
             yield equalised
             best = quietest(best, equalised)
-        yield from with_float_layers("float layers", best)
+        yield from with_float_layers(best)
         if trainable:
             model = self._correct(self._tuned, exporter.grid)
-            tuned = attempt("fine-tune", type(exporter)(model, exporter.profile), "mse", [])
-            yield tuned
-            yield from with_float_layers("fine-tune and float layers", tuned)
+            yield attempt("fine-tune", type(exporter)(model, exporter.profile), "mse", [])
 
     def _correct(self, graph: Graph, grid: Grid) -> FloatModel:
         """Return the graph with its weights on this grid, and its biases corrected for that."""

@@ -76,7 +76,7 @@ def test_the_whole_ladder_is_climbed_in_order_and_a_failure_is_never_the_default
             source, scenes, Export(backends=("onnxruntime",), finetune_steps=3), tmp_path / "a"
         )
     rungs = [record.args[1] for record in caplog.records if record.name == ladder.__name__]
-    assert rungs == ["plain", "ranges", "equalisation", "float layers", "fine-tune", "fine-tune and float layers"]
+    assert rungs == ["plain", "ranges", "equalisation", "float layers", "fine-tune"]
     assert not manifest.variants[1].within_budget
     assert manifest.default.precision == "fp32"
 
