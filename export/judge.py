@@ -1,5 +1,6 @@
 """Scoring exported files against the source model, on validation images only."""
 
+import shlex
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -15,6 +16,8 @@ from ..runtime.errors import CckdError
 from ..runtime.manifest import ClassScore, Latency, Reference, Validation
 from ..runtime.preprocess import Pixels
 from ..runtime.timing import percentiles, time_calls
+from .class_order import better_order
+from .formats import exporter_class
 from .quiet import quiet
 from .source import Source
 
@@ -40,7 +43,13 @@ class Judge:
         if not np.isfinite(self._expected).all():
             raise CckdError(f"{source.arch} gives NaN or infinite logits before it is exported.")
         labels = scenes.labels[self._images]
-        correct = self._expected[: len(labels)].argmax(1) == labels
+        found = self._expected[: len(labels)].argmax(1)
+        correct = found == labels
+        if order := better_order(source.classes, labels, found):
+            raise CckdError(
+                f"{source.arch} scores only {correct.mean():.0%} on the validation images, because its outputs are "
+                f"not in the order of the class names. They fit: --classes {shlex.quote(','.join(order))}"
+            )
         #: How the source does on the upright images.
         self.reference = Reference(
             images=len(labels),
@@ -70,7 +79,7 @@ class Judge:
             views=len(found),
             drop=round(100 * float((expected == self._labels).mean() - (found == self._labels).mean()), 3),
             agreement=round(100 * float((found == expected).mean()), 3),
-            measured_in=backend,
+            measured_in=exporter_class(backend).scored_in,
         )
 
     def noise(self, backend: str, path: Path) -> float:
@@ -85,8 +94,9 @@ class Judge:
             return percentiles(time_calls(lambda: model.run(image), seconds=0.3))
 
     def _open(self, backend: str, path: Path, precision: str) -> Backend:
+        runtime = exporter_class(backend).scored_in
         with quiet():
-            return open_backend(backend, path, precision, self._profile)
+            return open_backend(runtime, path, precision, self._profile, simulate=runtime != backend)
 
     def _run(self, backend: str, path: Path, precision: str, batches: int | None = None) -> Logits:
         with self._open(backend, path, precision) as model:

@@ -15,7 +15,7 @@ from ..runtime.files import sha256_file, write_json
 from ..runtime.manifest import FORMAT, MANIFEST_NAME, Choice, Manifest, Variant
 from .calibration import Calibration
 from .folder import staged
-from .formats import Exporter, UnsupportedError, exporter_class
+from .formats import Exporter, NoConverterError, UnsupportedError, exporter_class
 from .judge import Judge, expected_loss
 from .plan import plan_export
 from .repair.ladder import Ladder
@@ -44,13 +44,15 @@ def write_bundle(source: Source, scenes: Scenes, settings: Export, out: Path) ->
             try:
                 variants += [_write_variant(exporter, folder, backend, each, judge, ladder) for each in precisions]
             except UnsupportedError as error:
-                if settings.backends or plan.profile:
+                if settings.backends or (plan.profile and not isinstance(error, NoConverterError)):
                     raise
                 log.warning("Not exported: %s", error)
                 shutil.rmtree(folder / backend)
             else:
                 tools += exporter.libraries
 
+        if not variants:
+            raise CckdError(f"{source.arch} can be exported to none of: {', '.join(plan.precisions)}.")
         variants = [_judged(variant, folder, judge, settings.budget) for variant in variants]
         here = resolve_profile(None)
         sound = ranked(variants, plan.profile or here, here.name)
@@ -80,12 +82,12 @@ def _write_variant(
     path.parent.mkdir(exist_ok=True)
     repair = validation = logit_error = None
     if precision == "int8":
-        repair, validation = ladder.climb(exporter, path)
+        repair, validation = ladder.climb(backend, exporter, path)
     else:
         exporter.write_float(path, precision)
-        logit_error = judge.logit_error(exporter.scored_in, path, precision)
+        logit_error = judge.logit_error(backend, path, precision)
         if precision == "fp16":
-            validation = judge.validate(exporter.scored_in, path, precision)
+            validation = judge.validate(backend, path, precision)
     files = sorted(path.parent.glob(f"model.{precision}.*"))
     return Variant(
         backend=backend,

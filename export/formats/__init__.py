@@ -2,9 +2,9 @@
 
 import importlib
 
-from .base import Exporter, UnsupportedError
+from .base import Exporter, NoConverterError, UnsupportedError
 
-__all__ = ["Exporter", "UnsupportedError", "exporter_class"]
+__all__ = ["Exporter", "NoConverterError", "UnsupportedError", "exporter_class"]
 
 
 def exporter_class(backend: str) -> type[Exporter]:

@@ -16,6 +16,10 @@ class UnsupportedError(CckdError):
     """This model cannot be written in this format."""
 
 
+class NoConverterError(UnsupportedError):
+    """No model of this kind can be written in this format, whatever the board."""
+
+
 class Exporter(ABC):
     """Writes one float model in one format. `profile` is None when the bundle is for no board in particular."""
 

@@ -90,8 +90,8 @@ class OnnxExporter(Exporter):
         opset, limits = opset_of(model), self._limits()
         if limits and (opset > limits[0] or model.ir_version > limits[1]):
             raise UnsupportedError(
-                f"{path.name} has opset {opset} and IR version {model.ir_version}, "
-                f"but the target takes at most opset {limits[0]} and IR version {limits[1]}."
+                f"The graph has opset {opset} and IR version {model.ir_version}, but the target takes at most opset "
+                f"{limits[0]} and IR version {limits[1]}. Give the PyTorch weights, or an ONNX file of that opset."
             )
         dtype = onnx.helper.tensor_dtype_to_np_dtype(model.graph.input[0].type.tensor_type.elem_type)
         return {"opset": opset, "ir_version": model.ir_version, "input_dtype": dtype.name}

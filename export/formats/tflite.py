@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from ...runtime.machine import core_count
 from ..quiet import quiet
 from ..ranges import SATURATION, Method, Ranges
-from .base import Exporter, UnsupportedError
+from .base import Exporter, NoConverterError
 from .tflite_graph import WEIGHTED, Operator, list_operators, make_room_for_biases, pad_with_zeros
 
 _READERS = {("HARD_SWISH",): "hardswish", ("LOGISTIC",): "sigmoid", ("LOGISTIC", "MUL"): "silu"}
@@ -67,7 +67,7 @@ class TfLiteExporter(Exporter):
     def _content(self) -> bytes:
         model, size = self.source.model, self.source.calibration.size
         if not isinstance(model, nn.Module):
-            raise UnsupportedError("TFLite is converted from PyTorch weights, and this model is an ONNX file.")
+            raise NoConverterError("TFLite is converted from PyTorch weights, and this model is an ONNX file.")
         with quiet(), tempfile.TemporaryDirectory() as folder:
             import litert_torch
 

@@ -46,21 +46,21 @@ class Ladder:
         self._corrected: dict[tuple[Graph, Grid], FloatModel] = {}
         self._trials = 0
 
-    def climb(self, exporter: Exporter, path: Path) -> tuple[Repair, Validation]:
+    def climb(self, backend: str, exporter: Exporter, path: Path) -> tuple[Repair, Validation]:
         """Write the file of the first rung that is within budget at `path`, or else the best of them all."""
-        backend, scored = exporter.scored_in, []
-        for trial in self._rungs(exporter, path.name):
+        scored = []
+        for trial in self._rungs(backend, exporter, path.name):
             validation = self._judge.validate(backend, trial.path, "int8")
             scored.append((trial, validation))
             log.info(
                 "%s/int8, %s: agreement %.2f%%, drop %.2f points",
-                *(path.parent.name, trial.rung, validation.agreement, validation.drop),
+                *(backend, trial.rung, validation.agreement, validation.drop),
             )
             if expected_loss(validation) <= self._settings.budget:
                 break
         best, validation = min(scored, key=lambda pair: expected_loss(pair[1]))
         first, cost = scored[0][0], None
-        if backend == path.parent.name:
+        if exporter.scored_in == backend:
             after, before = (
                 self._judge.latency(backend, each.path, "int8").p50 if best is not first else 0
                 for each in (best, first)
@@ -73,7 +73,7 @@ class Ladder:
             rung=best.rung, ranges=best.ranges, float_layers=best.float_layers, latency_cost_ms=cost
         ), validation
 
-    def _rungs(self, exporter: Exporter, name: str) -> Iterator[_Trial]:
+    def _rungs(self, backend: str, exporter: Exporter, name: str) -> Iterator[_Trial]:
         """Yield a trial for each rung. Each builds on the least noisy so far."""
 
         def attempt(rung: str, maker: Exporter, ranges: Method, layers: list[str], draft: bool = False) -> _Trial:
@@ -81,7 +81,7 @@ class Ladder:
             path = self._scratch / f"trial{self._trials}" / name
             path.parent.mkdir()
             maker.write_int8(path, ranges, layers, draft)
-            return _Trial(rung, maker, ranges, layers, path, self._judge.noise(maker.scored_in, path))
+            return _Trial(rung, maker, ranges, layers, path, self._judge.noise(backend, path))
 
         def quietest(*trials: _Trial) -> _Trial:
             return min(trials, key=lambda trial: trial.noise)

@@ -20,9 +20,11 @@ def backend_class(name: str) -> type[Backend]:
     return importlib.import_module(f"{__name__}.{name}").BACKEND
 
 
-def open_backend(name: str, path: Path, precision: str, profile: Profile, threads: int | None = None) -> Backend:
+def open_backend(
+    name: str, path: Path, precision: str, profile: Profile, threads: int | None = None, simulate: bool = False
+) -> Backend:
     """Load a model file. Raises UnavailableError if the runtime is missing, and CckdError if it refuses the file."""
-    options = Options(precision, threads or min(profile.threads or core_count(), core_count()), profile)
+    options = Options(precision, threads or min(profile.threads or core_count(), core_count()), profile, simulate)
     try:
         return backend_class(name)(path, options)
     except CckdError:

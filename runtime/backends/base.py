@@ -23,6 +23,8 @@ class Options(NamedTuple):
     precision: str
     threads: int
     profile: Profile
+    #: For ONNX Runtime: round at each Q/DQ pair and compute in float, as a stand-in for the graph's own runtime.
+    simulate: bool = False
 
 
 class RuntimeInfo(NamedTuple):

@@ -12,7 +12,7 @@ from .base import Backend, Logits, Options, RuntimeInfo, import_runtime
 _TYPES = {"tensor(uint8)": "uint8", "tensor(float)": "float32"}
 
 
-def open_session(model: Path | bytes, threads: int) -> Any:
+def open_session(model: Path | bytes, threads: int, simulate: bool = False) -> Any:
     """Load a graph on the CPU provider."""
     onnxruntime = import_runtime("onnxruntime", "onnxruntime")
     settings = onnxruntime.SessionOptions()
@@ -20,6 +20,9 @@ def open_session(model: Path | bytes, threads: int) -> Any:
     settings.log_severity_level = 3
     # Idle workers would otherwise spin after each call, on the cores that decode the next image.
     settings.add_session_config_entry("session.force_spinning_stop", "1")
+    if simulate:
+        # Without VNNI, the fused kernels overflow on weights that use all 8 bits.
+        settings.add_session_config_entry("session.disable_quant_qdq", "1")
     source = model if isinstance(model, bytes) else str(model)
     return onnxruntime.InferenceSession(source, settings, providers=["CPUExecutionProvider"])
 
@@ -31,7 +34,7 @@ class OnnxRuntime(Backend):
 
     def __init__(self, path: Path, options: Options) -> None:
         super().__init__(path, options)
-        self._session = open_session(path, options.threads)
+        self._session = open_session(path, options.threads, options.simulate)
         from onnxruntime import __version__
 
         (source,) = self._session.get_inputs()

@@ -40,6 +40,14 @@ def test_timm_weights_are_exported_with_the_users_pre_processing(source, colours
     assert {each.label for each in Classifier(bundle).predict(colours / "red")} == {"red"}
 
 
+def test_classes_in_the_wrong_order_are_refused_with_the_right_one(source, colours, tmp_path):
+    torch.save(source.model.body.state_dict(), tmp_path / "m.pth")
+    described = {"arch": "test_resnet", "image_size": 32, "mean": MEAN, "std": STD}
+    with pytest.raises(CckdError, match="--classes blue,green,red"):
+        export(tmp_path / "m.pth", tmp_path / "out", data=colours, classes=["green", "red", "blue"], **described)
+    assert not (tmp_path / "out").exists()
+
+
 def test_pickled_code_is_never_run(tmp_path):
     class Payload:
         def __reduce__(self):
@@ -82,6 +90,15 @@ def test_an_onnx_classifier_gives_every_format_but_tflite(source, scenes, colour
     for backend in ("onnxruntime", "openvino"):
         logits = Classifier(bundle, backend, "fp32").logits(pixels)
         np.testing.assert_allclose(logits, source.logits([pixels], tmp_path), atol=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_an_onnx_classifier_gives_what_it_can_of_a_profile(source, colours, tmp_path):
+    model = save_onnx(source, tmp_path / "m.onnx")
+    bundle = export(model, tmp_path / "out", data=colours, mean=MEAN, std=STD, profile="raspberry-pi-5")
+    backends = {each.backend for each in bundle.manifest.variants}
+    assert "onnxruntime" in backends
+    assert "tflite" not in backends
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -1,5 +1,6 @@
 import shutil
 
+import numpy as np
 import onnx
 import pytest
 
@@ -9,7 +10,9 @@ from cckd.export.formats.onnxruntime import OnnxExporter
 from cckd.export.plan import plan_export
 from cckd.export.settings import Export
 from cckd.export.writer import write_bundle
+from cckd.profiles import load_profile
 from cckd.runtime import CckdError, UnavailableError
+from cckd.runtime.backends import open_backend
 from cckd.runtime.bundle import Bundle
 from tests import fixtures
 
@@ -96,3 +99,22 @@ def test_a_missing_converter_is_left_out_unless_it_was_named(monkeypatch):
     assert list(plan_export(Export()).precisions) == ["onnxruntime", "openvino", "tensorrt"]
     with pytest.raises(UnavailableError, match=r'pip install "\.\[tflite\]"'):
         plan_export(Export(backends=("tflite",)))
+
+
+def test_a_simulated_graph_does_not_overflow_on_full_range_weights(tmp_path):
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        full (float[1, 3, 8, 8] image) => (float[1, 1] logits)
+        <float step = {2}, float one = {1}, float wide = {65536}, int8 zero = {0}> {
+            q = QuantizeLinear(image, step, zero)
+            x = DequantizeLinear(q, step, zero)
+            w = DequantizeLinear(weights, one, zero)
+            y = Conv(x, w)
+            yq = QuantizeLinear(y, wide, zero)
+            out = DequantizeLinear(yq, wide, zero)
+            logits = Flatten(out)
+        }""")
+    model.graph.initializer.append(onnx.numpy_helper.from_array(np.full((1, 3, 8, 8), 127, np.int8), "weights"))
+    onnx.save(model, tmp_path / "m.onnx")
+    with open_backend("onnxruntime", tmp_path / "m.onnx", "int8", load_profile("cpu"), simulate=True) as backend:
+        assert backend.run(np.full((1, 8, 8, 3), 254, np.uint8)).item() == pytest.approx(192 * 254 * 127, rel=0.01)
