@@ -49,7 +49,9 @@ def split_samples(
         if parts[digest] in ("", "train"):
             pools[min(sample.label for sample in twins[digest])].append(digest)
     ratio = None if "test" in given else train_ratio
-    if small := [label for label, pool in pools.items() if len(pool) < (2 if ratio else 1)]:
+    tested = {twins[digest][0].label for digest, part in parts.items() if part == "test"}
+    least = {label: 2 if train_ratio and (ratio or label not in tested) else 1 for label in pools}
+    if small := [label for label, pool in pools.items() if len(pool) < least[label]]:
         example = {sample.label: sample.path for sample in samples}
         raise listing(
             "Each class needs at least two different images, one to train on and one to test",

@@ -33,7 +33,10 @@ def check_replaceable(out: Path) -> None:
         raise CckdError(f"{out} is a file. A bundle is a folder.")
     ours = set()
     if (out / MANIFEST_NAME).is_file():
-        ours = {out / name for variant in Bundle(out).manifest.variants for name in (MANIFEST_NAME, *variant.sha256)}
+        try:
+            ours = set(Bundle(out).files())
+        except CckdError as error:
+            raise CckdError(f"{error}\nTo export there, first remove {out}.") from error
     for path in out.rglob("*"):
         if not path.is_dir() and path not in ours and path.name not in (".DS_Store", "Thumbs.db"):
             raise CckdError(

@@ -196,7 +196,10 @@ def _cut(bundle: Bundle, profile: Profile, target: Target, profile_argument: str
         names = ", ".join(variant.name for variant in kept)
         raise CckdError(f"Every variant for {profile.name} is over the accuracy budget ({names}). Run: {fix}")
     if absent := [name for name in wanted if name not in held]:
-        log.warning("The bundle has no %s, which %s could run. To add: %s", ", ".join(absent), profile.name, fix)
+        log.warning(
+            "The bundle has no %s, which %s could run. To make a bundle for it: %s --out BUNDLE",
+            *(", ".join(absent), profile.name, fix),
+        )
 
     # The gate on the board needs an FP32 to compare with.
     if target.runs_cckd and "onnxruntime/fp32" in held and all(variant.precision != "fp32" for variant in kept):

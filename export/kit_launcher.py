@@ -22,6 +22,7 @@ from typing import Any, NoReturn
 
 KIT = Path(__file__).resolve().parent
 
+_NEWEST_PYTHON = "3.14"
 _TAKE_BUNDLE = ("predict", "benchmark", "check", "build")
 _TAKE_DATA = ("benchmark", "check")
 _REQUIREMENT = re.compile(r'(([\w-]+)[<>=\d.,]*)(?:; python_version (<|>=) "([\d.]+)")?')
@@ -46,6 +47,17 @@ def is_installed(requirement: str) -> bool:
         return False
     bounds = re.findall(r"(<|>=)([\d.]+)", requirement)
     return all((found < version(bound)) == (sign == "<") for sign, bound in bounds)
+
+
+def remedy(python: str, machine: str) -> str:
+    """Say what to do when pip has failed."""
+    if version(python) > version(_NEWEST_PYTHON):
+        return f"They may have no build for Python {python} yet. Run the kit with Python 3.8 to {_NEWEST_PYTHON}."
+    return (
+        "That needs a network and a recent pip "
+        "(sudo apt install python3-pip; python3 -m pip install --user --upgrade pip). "
+        f"To do without both, pack the kit with --wheels --python {python} --machine {machine}."
+    )
 
 
 def libraries(kit: dict[str, Any]) -> Path | None:
@@ -73,11 +85,7 @@ def libraries(kit: dict[str, Any]) -> Path | None:
             print(f"Installing libraries for Python {python} on {machine} into {folder}", file=sys.stderr)
             pip = [sys.executable, "-m", "pip", "install", "--quiet", "--only-binary=:all:", "--target", str(staged)]
             if subprocess.run([*pip, *wanted], stdout=sys.stderr, check=False).returncode:
-                _stop(
-                    "Cannot install the libraries. That needs a network and a recent pip "
-                    "(sudo apt install python3-pip; python3 -m pip install --user --upgrade pip). "
-                    f"To do without both, pack the kit with --wheels --python {python} --machine {machine}."
-                )
+                _stop(f"Cannot install the libraries. {remedy(python, machine)}")
         if not folder.is_dir():
             staged.rename(folder)
     return folder

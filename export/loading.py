@@ -43,7 +43,7 @@ def foreign_source(
             raise CckdError(f"Cannot export {path}: {error}.") from error
         if max(*chosen.mean, *chosen.std) > 1:
             raise CckdError(f"Cannot export {path}: give the mean and std for pixels from 0 to 1, as in torchvision.")
-        log.info("%s takes %d px images, with mean %s and std %s.", path.name, chosen.size, chosen.mean, chosen.std)
+        log.info("Running %s at %d px, with mean %s and std %s.", path.name, chosen.size, chosen.mean, chosen.std)
         return chosen
 
     if path.suffix.lower() == ".onnx":

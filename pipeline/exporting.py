@@ -1,5 +1,6 @@
 """The export job: a run's student, or a model from elsewhere, to a bundle."""
 
+import shlex
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -114,7 +115,7 @@ def export_and_report(folder: RunFolder, config: Config, scenes: Scenes, prepara
 def _export_run(folder: RunFolder, out: StrPath | None, chosen: Mapping[str, object]) -> Bundle:
     config = folder.read_config()
     if not folder.student.exists():
-        raise CckdError(f"{folder.path} has no student yet. Run: cckd distill {folder.path}")
+        raise CckdError(f"{folder.path} has no student yet. Run: cckd distill {shlex.quote(str(folder.path))}")
     target = Path(out) if out else folder.bundle
     config = replace(config, export=_settings(config.export, chosen, target))
     with open_scenes(read_dataset(folder.split), config, target) as scenes:

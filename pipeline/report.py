@@ -1,6 +1,7 @@
 """report.json: a run's figures on the test split, and the table that ends `cckd run`."""
 
 import logging
+import shlex
 import time
 from pathlib import Path
 
@@ -152,5 +153,5 @@ def format_report(report: Report, folder: RunFolder) -> str:
         f"Accuracy is on {report.data.test} test images, and agreement is with the PyTorch student. "
         f"Latency is at batch 1 on {report.device.cpu}.\n"
         f"The run took {minutes} min {seconds} s. Its default is {folder.bundle / file}; try: "
-        f"cckd predict {folder.bundle} IMAGE"
+        f"cckd predict {shlex.quote(str(folder.bundle))} IMAGE"
     )

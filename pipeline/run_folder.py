@@ -58,7 +58,7 @@ class RunFolder:
         changes = [each for each in differences(self.read_config(), config) if each[0].startswith(fixed)]
         if changes:
             raise listing(
-                f"{self.path} holds a different run. Choose another --out, or repeat that run's settings",
+                f"{self.path} holds a different run. Repeat its settings, or start a run with another --out",
                 [f"{key} is {old!r} there, not {new!r}" for key, old, new in changes],
                 most=8,
             )

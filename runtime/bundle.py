@@ -36,6 +36,11 @@ class Bundle:
         self.manifest = read_json(found / MANIFEST_NAME, Manifest, FORMAT)
         self._verified: set[str] = set()
 
+    def files(self) -> list[Path]:
+        """List the manifest and every file that it names."""
+        names = (name for variant in self.manifest.variants for name in variant.sha256)
+        return [self.folder / name for name in (MANIFEST_NAME, *names)]
+
     def variants(self, backend: str | None = None, precision: str | None = None) -> list[Variant]:
         """List the variants of this backend and precision; None matches all. It is an error if there are none."""
         if backend is not None and backend not in BACKENDS:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import os
 import threading
 from itertools import chain, islice
@@ -171,12 +172,15 @@ class Classifier:
 
 
 def _sources(images: ImageSource | Iterable[ImageSource]) -> Iterator[ImageSource]:
-    single = images.ndim < 4 if isinstance(images, np.ndarray) else isinstance(images, (str, os.PathLike, Image.Image))
+    whole = (str, os.PathLike, Image.Image, bytes, io.IOBase)
+    single = images.ndim < 4 if isinstance(images, np.ndarray) else isinstance(images, whole)
     for source in [images] if single else images:  # type: ignore[union-attr]
         if isinstance(source, (str, os.PathLike)):
             yield from expand_paths([source])
+        elif isinstance(source, (np.ndarray, Image.Image)):
+            yield source
         else:
-            yield source  # type: ignore[misc]
+            raise CckdError(f"Give paths, Pillow images or NumPy arrays, not {type(source).__name__}.")
 
 
 def predict(

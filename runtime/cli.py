@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib
+import io
 import logging
+import sys
 import traceback
 from typing import Any
 
@@ -36,6 +38,8 @@ class Commands(click.Group):
         return importlib.import_module(self._modules[cmd_name]).command if cmd_name in self._modules else None
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
         logger = logging.getLogger("cckd")
         logger.handlers, logger.propagate = [logging.StreamHandler()], False
         logger.setLevel(logging.INFO)

@@ -6,7 +6,7 @@ import hashlib
 import os
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Iterator, TypeVar, Union
+from typing import Any, Iterable, Iterator, TypeVar, Union
 
 import msgspec
 
@@ -29,6 +29,22 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def check_outputs(outputs: Iterable[StrPath | None], inputs: Iterable[object]) -> None:
+    """Refuse, before long work, a file that cannot be written, or that the same command also reads or writes.
+
+    Inputs that are not paths are passed over.
+    """
+    taken = {Path(each).resolve() for each in inputs if isinstance(each, (str, os.PathLike))}
+    for output in filter(None, outputs):
+        path = Path(output).resolve()
+        if path in taken:
+            raise CckdError(f"Cannot write {output}: this command also uses that file. Choose another name.")
+        folder = next(parent for parent in path.parents if parent.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise CckdError(f"Cannot write {output}: {folder} is not a folder that you may write in.")
+        taken.add(path)
 
 
 def write_atomic(path: StrPath, content: bytes | str) -> None:

@@ -18,6 +18,7 @@ def _together(*decorators: Decorator) -> Decorator:
 
 
 _COUNT = click.IntRange(min=1)
+_SHARE = click.FloatRange(0, 1, min_open=True, max_open=True)
 
 no_pretrained = click.option("--no-pretrained", is_flag=True, help="Start from random weights, and download nothing.")
 exporting = _together(
@@ -36,7 +37,7 @@ training = _together(
     click.option("--epochs", type=_COUNT, metavar="N", help="The student's epochs."),
     click.option("--teacher-epochs", type=_COUNT, metavar="N", help="The teacher's epochs."),
     click.option(
-        "--train-ratio", type=float, metavar="SHARE", help="The share not held out for the test.  [default: 0.8]"
+        "--train-ratio", type=_SHARE, metavar="SHARE", help="The share not held out for the test.  [default: 0.8]"
     ),
     click.option("--image-size", type=_COUNT, metavar="N", help="The student's input, in pixels a side."),
     click.option("--teacher-image-size", type=_COUNT, metavar="N", help="The teacher's input."),

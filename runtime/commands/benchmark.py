@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import os
-from pathlib import Path
 from typing import Any
 
 import click
 
-from ..errors import CckdError, listing
+from ..errors import listing
 from . import options
 
 
@@ -39,12 +37,10 @@ def _sizes(_context: click.Context, _option: click.Parameter, text: str) -> list
 def command(bundle: str, json_file: str | None, **choices: Any) -> None:
     """Measure accuracy, speed, memory and power of each variant that runs here."""
     from ..benchmarking import benchmark, format_benchmark
-    from ..files import write_json
+    from ..bundle import Bundle
+    from ..files import check_outputs, write_json
 
-    if json_file:
-        folder = next(parent for parent in Path(json_file).absolute().parents if parent.exists())
-        if not (folder.is_dir() and os.access(folder, os.W_OK)):
-            raise CckdError(f"Cannot write {json_file}: {folder} is not a folder that you may write in.")
+    check_outputs([json_file], [choices["data"], choices["profile"], *Bundle(bundle).files()])
     result = benchmark(bundle, **choices)
     try:
         click.echo(format_benchmark(result))

@@ -41,6 +41,7 @@ class Images:
         order = sorted(range(len(keys)), key=keys.__getitem__)
 
         self.classes = manifest.classes
+        self.is_test_part = all(sample.split == "test" for sample in samples)
         self.paths = [samples[at].path for at in order]
         self.labels = labels[order]
         #: Identifies the files' contents and labels.

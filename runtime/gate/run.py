@@ -8,7 +8,7 @@ from ...profiles import Profile
 from ..board import resolve_profile
 from ..bundle import Bundle
 from ..errors import CckdError
-from ..files import StrPath, write_atomic, write_json
+from ..files import StrPath, check_outputs, write_atomic, write_json
 from ..machine import core_count, cpu_features, cpu_name
 from ..manifest import Manifest, Variant
 from .baseline import Baseline, make_baseline, read_baseline
@@ -76,8 +76,11 @@ def check(
         max_slowdown=max_slowdown,
         max_size_mb=max_size_mb,
     )
-    bounds = load_bounds(bounds)
     bundle = bundle if isinstance(bundle, Bundle) else Bundle(bundle)
+    inputs = [data, bounds, profile, *bundle.files()]
+    check_outputs([write_baseline], inputs)
+    check_outputs([junit, markdown, json], [*inputs, baseline, write_baseline])
+    bounds = load_bounds(bounds)
     manifest, board = bundle.manifest, resolve_profile(profile)
     chosen = bundle.variants(backend, precision)
     required = [variant for name in require for variant in bundle.variants(*name.split("/", 1))]
@@ -103,7 +106,7 @@ def check(
                 scores[name] = scored
                 reference = name if may_be_reference else reference
 
-    notes = list(_notes(manifest, images, stored))
+    notes = list(_notes(manifest, images, bounds, stored))
     for variant in manifest.variants:
         name = variant.name
         if name not in results:
@@ -161,7 +164,14 @@ def _judge_drop(
     ]
 
 
-def _notes(manifest: Manifest, images: Images, stored: Baseline | None) -> Iterator[str]:
+def _notes(manifest: Manifest, images: Images, bounds: Bounds, stored: Baseline | None) -> Iterator[str]:
+    if not images.is_test_part:
+        yield (
+            "The data has no test part, so every image was scored. If the model was trained on any of them, "
+            "give its run's split.csv as the data."
+        )
+    for name in sorted(bounds.variants.keys() - {variant.name for variant in manifest.variants}):
+        yield f"The bundle has no {name}, so its bounds were not used."
     absent = [name for name in manifest.classes if name not in images.members]
     if absent:
         yield f"These classes have no images, so their accuracy is n/a: {', '.join(absent)}."

@@ -64,6 +64,7 @@ def test_a_saved_split_is_reproduced_whatever_the_seed():
     [
         (dataset([9]), "at least two classes"),
         (dataset([9, 1]), "'c1' has too few: /1/0"),
+        (dataset([9, 9, 1], "train") + dataset([1, 1], "test"), "'c2' has too few"),
         (dataset([2, 2]), "none is left for validation"),
         (dataset([9, 9], "train") + dataset([1, 1, 1], "test"), "'c2', as in"),
     ],

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -84,3 +85,16 @@ def test_the_runtime_loads_no_training_library_and_sends_no_usage_data(tmp_path,
     )
     output = subprocess.run([sys.executable, "-c", script, bundle, data], capture_output=True, text=True, env={})
     assert output.stdout == "[] 1\n", output.stderr
+
+
+def test_encoded_bytes_are_refused_by_name(tmp_path):
+    with pytest.raises(CckdError, match="not bytes"):
+        Classifier(write_bundle(tmp_path / "b")).predict(b"\xff\xd8")
+
+
+def test_names_are_printed_as_utf8_whatever_the_locale(tmp_path):
+    classes = ["森林", "河流", "农田"]
+    bundle, data = write_bundle(tmp_path / "b", classes=classes), write_colours(tmp_path / "d", 1, classes)
+    command = [sys.executable, "-m", "cckd.runtime", "predict", bundle, data / "河流"]
+    output = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert json.loads(output)["label"] == "河流"

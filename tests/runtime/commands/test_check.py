@@ -45,6 +45,31 @@ def test_bad_flags_and_no_images_exit_2(check, flags, cause):
     assert cause in result.stderr
 
 
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--data", "mine", "--json", "mine"],
+        ["--baseline", "mine", "--junit", "./mine"],
+        ["--bounds", "mine", "--write-baseline", "mine"],
+        ["--junit", "mine", "--markdown", "mine"],
+        ["--json", "bundle/manifest.json"],
+    ],
+)
+def test_a_report_never_replaces_another_file_of_the_command(check, tmp_path, flags):
+    (tmp_path / "mine").write_text("kept")
+    result = check(*flags)
+    assert result.exit_code == 2
+    assert "also uses that file" in result.stderr
+    assert (tmp_path / "mine").read_text() == "kept"
+
+
+def test_what_may_mislead_is_noted(check, tmp_path):
+    (tmp_path / "bounds.toml").write_text('[variants."tflite/int8"]\nmax_drop = 1\n')
+    output = " ".join(check("--bounds", "bounds.toml").stdout.split())
+    assert "no test part, so every image was scored" in output
+    assert "no tflite/int8, so its bounds were not used" in output
+
+
 def test_a_bad_image_is_the_datas_fault_and_exits_2(check, tmp_path):
     (tmp_path / "data/red/empty.png").touch()
     result = check("--junit", "gate.xml")

@@ -65,7 +65,7 @@ def test_a_sound_bundle_passes_and_the_machine_is_recorded(sound, data):
     int8 = result.variants[1]
     assert (result.reference, result.images, int8.accuracy, int8.drop, int8.agreement) == (FP32, 30, 100, 0, 100)
     assert (result.device.cpu_features, int8.runtime.version) == (cpu_features(), onnxruntime.__version__)
-    assert "30 images are too few to see a drop of 0.5" in result.notes[0]
+    assert "30 images are too few to see a drop of 0.5" in result.notes[-1]
 
 
 def test_swapped_colours_fail_with_both_scores_and_the_flipped_images(tmp_path, data):
@@ -89,7 +89,7 @@ def test_one_lost_image_passes_by_default_but_not_a_stated_bound_or_after_export
     assert list(failed(check(bundle, data, min_agreement=99))) == [(INT8, "agreement")]
     marked = check(with_int8(tmp_path / "marked", weights, **{INT8: {"within_budget": False}}), data)
     assert list(failed(marked)) == [(INT8, "drop against FP32")]
-    assert "over budget" in marked.notes[0]
+    assert "over budget" in marked.notes[-1]
 
 
 def test_shuffled_class_names_fail_against_exports_score(sound, data):
