@@ -1,17 +1,15 @@
-"""Equalisation (after Nagel et al., 2019), and correction of the bias that rounded weights bring."""
+"""Equalisation (after Nagel et al., 2019)."""
 
 import torch
 from torch import Tensor, fx
 
 from ...distill.device import CPU_FP32
 from ..calibration import Calibration
-from ..rounding import Grid
-from .graph import Graph, kind
+from .graph import Graph
 
 # Room above a channel's largest calibration value, and the most that a nearly dead channel is raised.
 _HEADROOM = 1.5
 _MOST_GAIN = 32
-_BIAS_IMAGES = 64
 _BATCH = 8
 
 
@@ -49,24 +47,3 @@ def equalise(graph: Graph, calibration: Calibration) -> None:
         graph.tensor(first.args[1]).mul_(gain.view(-1, 1, 1, 1))
         graph.tensor(first.args[2]).mul_(gain)
         weight.div_(gain.view(shape))
-
-
-@torch.no_grad()
-def correct_bias(graph: Graph, calibration: Calibration, grid: Grid) -> None:
-    """Round each convolution's weights to the grid, and shift its bias by the mean error that this causes."""
-    convolutions = [node for node in graph.weighted() if kind(node) == "conv2d"]
-    inputs = {node.args[0]: torch.tensor(0.0) for node in convolutions}
-
-    def record(node: fx.Node, value: Tensor) -> Tensor:
-        if node in inputs:
-            inputs[node] = inputs[node] + value.sum(0, keepdim=True) / min(len(calibration), _BIAS_IMAGES)
-        return value
-
-    for images in calibration.batches(_BATCH, _BIAS_IMAGES):
-        graph.run(CPU_FP32.images(images), record)
-    for node in convolutions:
-        weight = graph.tensor(node.args[1])
-        error = torch.from_numpy(grid.round(weight.detach().numpy())) - weight
-        weight.add_(error)
-        # A convolution is linear, so the mean error is its response to the mean input.
-        graph.tensor(node.args[2]).sub_(node.target(inputs[node.args[0]], error, None, *node.args[3:]).mean((0, 2, 3)))  # type: ignore[operator]

@@ -56,6 +56,10 @@ class Graph(nn.Module):
         weight = self.tensor(node.args[1])
         return bool(len(node.args) > 6 and node.args[6] == len(weight) and weight.shape[1] == 1)
 
+    def is_pointwise(self, node: fx.Node) -> bool:
+        """Tell whether a convolution mixes all the channels of one position."""
+        return self.tensor(node.args[1]).shape[2:] == (1, 1) and node.args[6:] in ((), (1,))
+
     def run(self, image: Tensor, visit: Callable[[fx.Node, Tensor], Tensor]) -> Tensor:
         """Run the graph, and replace each float tensor that a node gives by what `visit` returns for it."""
 

@@ -18,9 +18,10 @@ from ..ranges import Method
 from ..rounding import Grid
 from ..settings import Export
 from ..source import FloatModel
-from .equalise import correct_bias, equalise
+from .equalise import equalise
 from .finetune import finetune
 from .graph import Graph
+from .weights import round_weights
 
 log = logging.getLogger(__name__)
 
@@ -121,7 +122,7 @@ class Ladder:
         """Return the graph with its weights on this grid, and its biases corrected for that."""
         if (graph, grid) not in self._corrected:
             rounded = copy.deepcopy(graph)
-            correct_bias(rounded, self._plain.calibration, grid)
+            round_weights(rounded, self._plain.calibration, grid)
             self._corrected[graph, grid] = FloatModel(rounded, self._plain.calibration, self._plain.opset)
         return self._corrected[graph, grid]
 

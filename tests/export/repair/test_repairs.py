@@ -9,8 +9,9 @@ from cckd.distill.network import create_network
 from cckd.export import writer
 from cckd.export.judge import Judge, expected_loss
 from cckd.export.repair import ladder
-from cckd.export.repair.equalise import correct_bias, equalise
+from cckd.export.repair.equalise import equalise
 from cckd.export.repair.graph import Graph, kind
+from cckd.export.repair.weights import round_in_turn, round_weights
 from cckd.export.rounding import Grid
 from cckd.export.settings import Export
 from cckd.export.writer import write_bundle
@@ -39,7 +40,7 @@ def test_bias_correction_keeps_each_channels_mean(source, calibration):
     rounded, corrected, grid = Graph(source.model, 32), Graph(source.model, 32), Grid(7, 7)
     for weight in (rounded.tensor(node.args[1]) for node in rounded.weighted() if kind(node) == "conv2d"):
         weight.copy_(torch.from_numpy(grid.round(weight.detach().numpy())))
-    correct_bias(corrected, calibration, grid)
+    round_weights(corrected, calibration, grid)
 
     def stem_means(graph):
         means = {}
@@ -55,6 +56,21 @@ def test_bias_correction_keeps_each_channels_mean(source, calibration):
     exact = stem_means(Graph(source.model, 32))
     before, after = ((stem_means(graph) - exact).abs().max() for graph in (rounded, corrected))
     assert after < 0.01 * before
+
+
+@pytest.mark.parametrize("levels", [63.5, 64, 127])
+def test_weights_rounded_in_turn_are_on_the_grid_and_disturb_the_outputs_less(levels):
+    torch.manual_seed(0)
+    inputs = torch.randn(500, 8) @ torch.randn(8, 48) + 0.1 * torch.randn(500, 48)
+    inputs[:, 3] = 0
+    weight, grid = torch.randn(16, 48), Grid(levels)
+    rounded = round_in_turn(weight, inputs.T.cov(), levels)
+    nearest, again = (
+        torch.from_numpy(grid.round(each[..., None, None].numpy())).flatten(1) for each in (weight, rounded)
+    )
+    torch.testing.assert_close(again, rounded)
+    after, before = ((inputs @ (each - weight).T).var() for each in (rounded, nearest))
+    assert after < 0.3 * before
 
 
 def lopsided(source):
