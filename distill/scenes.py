@@ -1,5 +1,6 @@
 """A data set made ready for training: checked, split, and decoded into a cache on disk."""
 
+import copy
 import hashlib
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,7 +28,8 @@ class Scenes:
     """Decodes every image in one parallel pass, at each size in `inputs`, and splits the set.
 
     The cache is a nameless file on the disk that holds `folder`, so it goes when the process does, however that ends.
-    `classes` fixes the order of the labels for a model that already has one.
+    `classes` fixes the order of the labels for a model that already has one. `unlabelled` are more image files, for
+    a teacher to label. Those that repeat a labelled image's pixels are left out, so no held-out image is among them.
     """
 
     def __init__(
@@ -40,6 +42,7 @@ class Scenes:
         *,
         seed: int,
         classes: Sequence[str] | None = None,
+        unlabelled: Sequence[str] = (),
     ) -> None:
         self.classes = list(classes or training_classes(samples))
         self.labels = class_indices(samples, self.classes)
@@ -51,25 +54,37 @@ class Scenes:
         }
         try:
             #: A 63-bit hash of each image's pixels.
-            self.digests = np.array(self._decode_all(samples), np.int64)
-            self.samples = split_samples(samples, self.digests.tolist(), train_ratio, val_ratio, seed)
+            self.digests = np.array(self._decode_all([*(each.path for each in samples), *unlabelled]), np.int64)
+            labelled = self.digests[: len(samples)]
+            self.samples = split_samples(samples, labelled.tolist(), train_ratio, val_ratio, seed)
         except BaseException:
             self.close()
             raise
         parts = np.array([sample.split for sample in self.samples])
-        order = np.lexsort((self.digests, self.labels))
+        order = np.lexsort((labelled, self.labels))
         self.train, self.val, self.test = (order[parts[order] == part] for part in ("train", "val", "test"))
+        firsts = np.unique(self.digests, return_index=True)[1]
+        self.unlabelled = firsts[firsts >= len(samples)]
+        #: The number of labelled files that repeat another's pixels.
+        self.twins = len(labelled) - len(np.unique(labelled))
+        contents = [(labelled[part].tolist(), self.labels[part].tolist()) for part in (self.train, self.val, self.test)]
+        #: Changes when a labelled image, a label or the split does.
+        self.key = fingerprint(self.classes, contents)
+        self._unlabelled_key = fingerprint(self.digests[self.unlabelled].tolist())
 
-    @property
-    def twins(self) -> int:
-        """The number of files that repeat another's pixels."""
-        return len(self.digests) - len(np.unique(self.digests))
+    def with_labels(self, labels: Indices) -> Self:
+        """Return these scenes with the unlabelled images, under these labels, in `train`. The cache is shared."""
+        scenes = copy.copy(self)
+        scenes.labels = np.resize(self.labels, len(self.digests))
+        scenes.labels[self.unlabelled] = labels
+        scenes.train = np.concatenate([self.train, self.unlabelled])
+        scenes.key = f"{self.key}+{self._unlabelled_key}"
+        return scenes
 
-    @property
-    def key(self) -> str:
-        """Changes when an image, a label or the split does."""
-        parts = (self.train, self.val, self.test)
-        return fingerprint(self.classes, [(self.digests[part].tolist(), self.labels[part].tolist()) for part in parts])
+    def matches(self, key: str) -> bool:
+        """Tell whether `key` stands for these images. Unlabelled ones are compared where both sides have some."""
+        labelled, _, unlabelled = key.partition("+")
+        return labelled == self.key and (unlabelled in ("", self._unlabelled_key) or not len(self.unlabelled))
 
     def read(self, indices: Iterable[int], size: int) -> Pixels:
         """Return N x size x size x 3 images, exactly as the runtime loads them."""
@@ -90,11 +105,11 @@ class Scenes:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _decode_all(self, samples: Sequence[Sample]) -> list[int]:
+    def _decode_all(self, paths: Sequence[str]) -> list[int]:
         digests, errors = [], []
         with ThreadPoolExecutor(core_count()) as pool:
-            results = pool.map(self._decode, samples, buffersize=4 * core_count())
-            for result in tqdm(results, "Reading images", len(samples), leave=False, unit="image", disable=None):
+            results = pool.map(self._decode, paths, buffersize=4 * core_count())
+            for result in tqdm(results, "Reading images", len(paths), leave=False, unit="image", disable=None):
                 if isinstance(result, ImageError):
                     errors.append(str(result))
                     continue
@@ -105,8 +120,8 @@ class Scenes:
             raise listing(f"Cannot read {len(errors)} image(s). Repair or remove them", errors)
         return digests
 
-    def _decode(self, sample: Sample) -> tuple[int, list[Pixels]] | ImageError:
-        scene = Scene(sample.path)
+    def _decode(self, path: str) -> tuple[int, list[Pixels]] | ImageError:
+        scene = Scene(path)
         try:
             pixels = scene.pixels()
             digest = hashlib.sha256(str(pixels.shape).encode())

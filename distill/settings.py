@@ -56,4 +56,6 @@ class Distillation(Settings, frozen=True, kw_only=True):
     method: str
     views: Whole = 0
     cache_gb: Amount = 8.0
+    #: A folder of more images, which the teacher labels.
+    unlabelled: str = ""
     losses: dict[str, dict[str, object]] = {}

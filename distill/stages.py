@@ -48,11 +48,11 @@ def distil(
 ) -> None:
     """Train a student by `distillation.method`, and save it at `path`. The method `none` needs no teacher."""
     start = time.perf_counter()
-    with open_teacher(network, scenes, settings, distillation, seed, teacher_path, cache_folder) as teacher:
+    with open_teacher(network, scenes, settings, distillation, seed, teacher_path, cache_folder) as (teacher, taught):
         trainer = Trainer(
-            network, scenes, settings, training_device(), seed=seed, teacher=teacher, views=distillation.views
+            network, taught, settings, training_device(), seed=seed, teacher=teacher, views=distillation.views
         )
-        _train(trainer, scenes, settings, distillation.method, path, "Student", start)
+        _train(trainer, taught, settings, distillation.method, path, "Student", start)
 
 
 @contextmanager
@@ -64,20 +64,25 @@ def open_teacher(
     seed: int,
     path: Path,
     cache_folder: Path,
-) -> Iterator[Teacher | None]:
-    """Yield the teacher at `path` with the method's losses, and its answers cached where that pays."""
+) -> Iterator[tuple[Teacher | None, Scenes]]:
+    """Yield the teacher at `path` with the method's losses, and its answers cached where that pays.
+
+    Beside it come the scenes to train on, which include any unlabelled images under the teacher's labels.
+    """
     if distillation.method == "none":
-        yield None
+        yield None, scenes
         return
     mentor = load_checkpoint(path).network
     torch.manual_seed(seed)
     losses = create_losses(distillation.method, distillation.losses, student.probe(), mentor.probe())
     with closing(Teacher(mentor, losses, training_device())) as teacher:
+        if len(scenes.unlabelled):
+            scenes = scenes.with_labels(label_images(mentor, scenes, scenes.unlabelled))
         if 0 < distillation.views <= settings.epochs:
             with ranks.first_rank_first():
                 key = sha256_file(path)
                 teacher.cache(scenes, distillation.views, settings.augment, cache_folder, distillation.cache_gb, key)
-        yield teacher
+        yield teacher, scenes
 
 
 def _train(

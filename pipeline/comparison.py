@@ -23,7 +23,7 @@ from .cluster import Cluster
 from .comparison_results import FORMAT, Comparison, Result
 from .config import Config, Options, resolve_config
 from .exporting import open_scenes
-from .preparation import Job, prepare
+from .preparation import Job, prepare, unlabelled_paths
 from .report import measure_model
 from .run_folder import RunFolder
 
@@ -127,5 +127,5 @@ def _student(folder: RunFolder, config: Config, scenes: Scenes, method: str, see
 def _student_on_worker(path: Path, method: str, seed: int) -> Result:
     folder = RunFolder(path)
     config = folder.read_config()
-    with _ONE_AT_A_TIME, open_scenes(read_dataset(folder.split), config, path) as scenes:
+    with _ONE_AT_A_TIME, open_scenes(read_dataset(folder.split), config, path, unlabelled_paths(config)) as scenes:
         return _student(folder, config, scenes, method, seed)

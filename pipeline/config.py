@@ -46,6 +46,7 @@ class Options(TypedDict, total=False):
     teacher: StrPath | None
     student: str | None
     method: str | None
+    unlabelled: StrPath | None
     no_pretrained: bool
     student_from_scratch: bool
     epochs: int | None
@@ -64,6 +65,7 @@ _KEYS = {
     "teacher": "teacher.arch",
     "student": "student.arch",
     "method": "distill.method",
+    "unlabelled": "distill.unlabelled",
     "epochs": "student.epochs",
     "teacher_epochs": "teacher.epochs",
     "train_ratio": "train_ratio",
@@ -130,6 +132,8 @@ def _option_table(options: Options) -> Table:
         is_file = os.path.isfile(teacher) or os.path.isfile(Path(teacher) / "teacher.safetensors")
         if is_file or os.sep in str(teacher) or Path(teacher).suffix in (".safetensors", ".pt", ".pth"):
             given["teacher_checkpoint"] = os.path.abspath(given.pop("teacher.arch"))
+    if folder := given.get("distill.unlabelled"):
+        given["distill.unlabelled"] = os.path.abspath(folder)
     if profile := given.get("export.profile"):
         given["export.profile"] = os.path.abspath(profile) if os.path.isfile(profile) else str(profile)
     if options.get("no_pretrained"):

@@ -96,10 +96,12 @@ def export(
     return Bundle(out)
 
 
-def open_scenes(samples: Sequence[Sample], config: Config, folder: Path) -> Scenes:
+def open_scenes(samples: Sequence[Sample], config: Config, folder: Path, unlabelled: Sequence[str] = ()) -> Scenes:
     """Decode and split a run's images, at the sizes of both its networks."""
     inputs = [Preprocess.rgb(each.image_size) for each in (config.teacher, config.student)]
-    return Scenes(samples, inputs, folder, config.train_ratio, config.val_ratio, seed=config.seed)
+    return Scenes(
+        samples, inputs, folder, config.train_ratio, config.val_ratio, seed=config.seed, unlabelled=unlabelled
+    )
 
 
 def export_and_report(folder: RunFolder, config: Config, scenes: Scenes, preparation_seconds: float = 0) -> Report:

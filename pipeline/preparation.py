@@ -20,6 +20,7 @@ from ..export.plan import plan_export
 from ..runtime.dataset import read_dataset
 from ..runtime.errors import CckdError
 from ..runtime.files import StrPath, atomic_path
+from ..runtime.walk import walk_images
 from .config import Config
 from .exporting import open_scenes
 from .run_folder import RunFolder
@@ -56,6 +57,9 @@ def prepare(folder: RunFolder, config: Config, data: StrPath, methods: Sequence[
     check_replaceable(folder.bundle)
     samples = read_dataset(data)
     classes = len(training_classes(samples))
+    if config.distill.unlabelled and methods and not distilling:
+        raise CckdError("The method none has no teacher to label images. Leave out --unlabelled.")
+    unlabelled = unlabelled_paths(config) if distilling else []
 
     mentor = pupil = None
     if (distilling or not methods) and not lent and not folder.teacher.exists():
@@ -67,7 +71,7 @@ def prepare(folder: RunFolder, config: Config, data: StrPath, methods: Sequence[
             for method in distilling:
                 create_losses(method, config.distill.losses, *probes)
 
-    with open_scenes(samples, config, folder.path) as scenes:
+    with open_scenes(samples, config, folder.path, unlabelled) as scenes:
         if lent:
             stages.check_teacher(load_checkpoint(lent), lent, scenes)
         with nullcontext() if ranks.rank() else locked(folder.path):
@@ -78,7 +82,21 @@ def prepare(folder: RunFolder, config: Config, data: StrPath, methods: Sequence[
                 "%d classes: %d images to train on, %d to validate and %d to test. %d repeat another's pixels.",
                 *(classes, len(scenes.train), len(scenes.val), len(scenes.test), scenes.twins),
             )
+            if unlabelled:
+                log.info(
+                    "The teacher will label %d more images. %d are left out, since they repeat another's pixels.",
+                    *(len(scenes.unlabelled), len(unlabelled) - len(scenes.unlabelled)),
+                )
             yield Job(folder, config, scenes, mentor, pupil)
+
+
+def unlabelled_paths(config: Config) -> list[str]:
+    """List the images that the teacher is to label."""
+    if not (folder := config.distill.unlabelled):
+        return []
+    if not Path(folder).is_dir() or not (paths := list(walk_images(folder))):
+        raise CckdError(f"{folder} is not a folder with images in it, as --unlabelled needs.")
+    return paths
 
 
 def _begin(folder: RunFolder, config: Config, scenes: Scenes, lent: Path | None) -> None:

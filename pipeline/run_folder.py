@@ -66,7 +66,7 @@ class RunFolder:
     def check_data(self, scenes: Scenes, checkpoints: Iterable[Path]) -> None:
         """Refuse data that is not what these checkpoints, finished or not, were trained on."""
         for path in (each for final in checkpoints for each in (final, progress_path(final))):
-            if path.exists() and read_card(path, _Trained).data_key != scenes.key:
+            if path.exists() and not scenes.matches(read_card(path, _Trained).data_key):
                 raise CckdError(
                     f"{self.path} holds a different run: the images, their labels or the split have changed since "
                     f"{path.name} was trained. Restore the data, or choose another --out."

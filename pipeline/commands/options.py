@@ -32,6 +32,7 @@ training = _together(
     click.option("--teacher", metavar="ARCH|CHECKPOINT", help="A timm name, or another run's teacher.safetensors."),
     click.option("--student", metavar="ARCH", help="A timm name."),
     click.option("--method", metavar="NAME[+NAME]", help="none, a loss such as kd or cckd, or a sum such as cckd+kd."),
+    click.option("--unlabelled", metavar="FOLDER", help="More images for the student, which the teacher labels."),
     no_pretrained,
     click.option("--student-from-scratch", is_flag=True, help="Start the student alone from random weights."),
     click.option("--epochs", type=_COUNT, metavar="N", help="The student's epochs."),

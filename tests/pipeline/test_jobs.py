@@ -6,6 +6,7 @@ import sys
 import pytest
 from PIL import Image
 
+from cckd.distill.checkpoint import load_checkpoint
 from cckd.distill.trainer import Trainer
 from cckd.pipeline.synthetic import generate_scenes
 from cckd.runtime.dataset import read_dataset
@@ -93,6 +94,26 @@ def test_a_teacher_is_reused_unless_it_has_seen_the_test_images(run, data, tmp_p
     assert "Teacher: epoch" not in cckd("run", run / "split.csv", "--out", tmp_path / "ok", *lent, "--seed", 1).stderr
 
 
+def test_unlabelled_images_are_learned_but_never_a_held_out_one(run, data, tmp_path):
+    extra = shutil.copytree(data, tmp_path / "extra")
+    for seed in range(120):
+        Image.fromarray(colour_pixels(seed % 3, 1000 + seed, 40)).save(extra / f"{seed}.png")
+    lent = [*SMALL, "--teacher", run / "teacher.safetensors", "--unlabelled", extra]
+    command = ["run", run / "split.csv", "--out", tmp_path / "run", *lent]
+    assert "label 120 more images. 151 are left out" in cckd(*command).stderr
+    report = json.loads((tmp_path / "run/report.json").read_text())
+    plain, taught = (load_checkpoint(each / "student.safetensors") for each in (run, tmp_path / "run"))
+    assert len(taught.seen) == len(plain.seen) + 120
+    assert taught.card.history[-1].train_accuracy > 90
+    assert report["student"]["images_seen"] >= 16 * 224
+
+    (extra / "0.png").unlink()
+    assert "have changed" in cckd(*command, status=2).stderr
+    shutil.rmtree(extra)
+    assert "not a folder with images" in cckd(*command, status=2).stderr
+    cckd("export", tmp_path / "run")
+
+
 def test_a_student_alone_needs_no_teacher_and_no_main_guard(data, tmp_path):
     (tmp_path / "export.py").write_text(
         "import sys\nfrom cckd.pipeline import run\n"
@@ -111,7 +132,7 @@ def test_a_student_alone_needs_no_teacher_and_no_main_guard(data, tmp_path):
         (["--recipe", "fast"], "Unknown recipe"),
         (["--profile", "jetson"], "Unknown profile"),
         (["--backend", "trt"], "Unknown backend"),
-        (["--train-ratio", "60"], "train_ratio"),
+        (["--train-ratio", "60"], "not in the range"),
         (["--teacher", "gone/teacher.safetensors"], "does not exist"),
         (["--student", "test_vit"], "share no stage"),
         (["--student", "inception_v3"], "cannot take 32 px"),
