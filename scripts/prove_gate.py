@@ -89,30 +89,40 @@ def faults(source: Source, calibration: Calibration) -> Iterator[tuple[str, Plan
 
 @click.command(help=__doc__)
 @click.argument("run", type=click.Path(exists=True))
-@click.option("--seeds", default=20, help="The number of sound re-exports.")
+@click.option("--seeds", default=20, type=click.IntRange(min=1), help="The number of sound re-exports.")
 def main(run: str, seeds: int) -> None:
     folder, rows = RunFolder(run), []
     source = checkpoint_source(folder.student)
-
-    def judge(name: str, bundle: Path, sound: bool) -> None:
-        result = check(bundle, folder.split)
-        figures = [number(each.accuracy) for each in result.variants]
-        rows.append([name, *figures, "pass" if result.passed else "fail", "" if result.passed == sound else "WRONG"])
-        click.echo("  ".join(rows[-1]), err=True)
-
     with (
         tempfile.TemporaryDirectory() as scratch,
         open_scenes(read_dataset(folder.split), folder.read_config(), folder.path) as scenes,
     ):
-        sound, spoilt = Path(scratch) / "sound", Path(scratch) / "spoilt"
+        sound, spoilt, baseline = (Path(scratch) / name for name in ("sound", "spoilt", "baseline.json"))
         for seed in range(seeds):
             write_bundle(source, scenes, Export(backends=(BACKEND,), seed=seed), sound)
-            judge(f"sound, seed {seed}", sound, True)
+            result: Any = check(sound, folder.split, write_baseline=baseline)
+            rows.append(row(f"sound, seed {seed}", result, "pass" if result.passed else "WRONG: fail"))
+        least = result.variants[0].accuracy - Export().budget
         for name, plant in faults(source, Calibration(scenes, source.preprocess.size, Export().calibration_images, 0)):
             plant(Bundle(shutil.copytree(sound, spoilt, dirs_exist_ok=True)))
-            judge(name, spoilt, False)
-    click.echo(table(("Bundle", "FP32 %", "INT8 %", "Gate", ""), rows))
-    sys.exit(any(row[-1] for row in rows))
+            result = check(spoilt, folder.split)
+            if not result.passed:
+                verdict = "fail"
+            elif all(each.accuracy >= least for each in result.variants):
+                verdict = "pass: it costs less than the budget"
+            elif check(spoilt, folder.split, baseline=baseline, max_slowdown=1e6).passed:
+                verdict = "WRONG: pass"
+            else:
+                verdict = "fail only with a baseline"
+            rows.append(row(name, result, verdict))
+    click.echo(table(("Bundle", "FP32 %", "INT8 %", "Gate"), rows, (0, 3)))
+    sys.exit(any(each[-1].startswith("WRONG") for each in rows))
+
+
+def row(name: str, result: Any, verdict: str) -> list[str]:
+    cells = [name, *(number(each.accuracy) for each in result.variants), verdict]
+    click.echo("  ".join(cells), err=True)
+    return cells
 
 
 if __name__ == "__main__":
