@@ -17,8 +17,9 @@ from ..ranges import SATURATION, Range, Ranges
 from .graph import Graph, kind
 
 _BATCH = 16
-# Of each tensor's RMS value: folded weights differ in scale by orders of magnitude.
-_RATE = 1e-3
+# Of each tensor's RMS value: folded weights differ in scale by orders of magnitude. With no batch norms left to
+# steady it, a MobileNetV4 diverges at ten times this.
+_RATE = 1e-4
 _ROUNDED = {"conv2d", "add", "mul", "adaptive_avg_pool2d", "mean", "relu", "relu6", "hardtanh", "gelu", *SATURATION}
 _FUSED = {"relu", "relu6", "hardtanh"}
 
