@@ -1,5 +1,6 @@
 """TFLite files, by litert-torch and ai-edge-quantizer, with no TensorFlow."""
 
+import copy
 import re
 import tempfile
 from collections import defaultdict
@@ -22,9 +23,14 @@ _READERS = {("HARD_SWISH",): "hardswish", ("LOGISTIC",): "sigmoid", ("LOGISTIC",
 
 
 class _ChannelsLast(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, size: int) -> None:
         super().__init__()
-        self.network = network
+        self.network = copy.deepcopy(network)
+        # XNNPACK normalises three values at a time unless the mean and the scale are as wide as a row.
+        for module in self.network.modules():
+            for name, value in list(module.named_buffers(recurse=False)):
+                if name in ("mean", "scale") and value.shape == (1, 3, 1, 1):
+                    setattr(module, name, value.repeat(1, 1, 1, size))
 
     def forward(self, image: Tensor) -> Tensor:
         return self.network(image.permute(0, 3, 1, 2))
@@ -72,7 +78,7 @@ class TfLiteExporter(Exporter):
             import litert_torch
 
             path = Path(folder) / "model.tflite"
-            litert_torch.convert(_ChannelsLast(model).eval(), (torch.zeros(1, size, size, 3),)).export(str(path))
+            litert_torch.convert(_ChannelsLast(model, size).eval(), (torch.zeros(1, size, size, 3),)).export(str(path))
             return pad_with_zeros(path.read_bytes())
 
     @cached_property
