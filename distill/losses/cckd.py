@@ -14,9 +14,9 @@ from torch import Tensor
 from .. import ranks
 from ..network import Outputs
 from ..settings import Amount
-from .base import Loss, Targets
+from .base import Targets
 from .kernel import as_target, centre_distances, image_distances, unit_channels
-from .maps import MapOptions, paired_sides, pooled
+from .maps import MapLoss, MapOptions, pooled
 
 _TINY = 1e-12
 
@@ -50,7 +50,7 @@ class CckdOptions(MapOptions, frozen=True, kw_only=True):
     within: Annotated[float, Meta(ge=0, le=1)] = 0.0
 
 
-class Cckd(Loss[CckdOptions]):
+class Cckd(MapLoss[CckdOptions]):
     """The method `cckd`: Eq. 3 over the stages, made safe to train with. Centres are taken over all ranks.
 
     Many channels are zero on a given image, and the gradient of x / |x| has no bound there. So norms have a floor,
@@ -63,7 +63,6 @@ class Cckd(Loss[CckdOptions]):
         super().__init__(options, student, teacher)
         if options.equation == 4 and options.within:
             raise ValueError("`within` belongs to equation 3")
-        self.sides = paired_sides(student, teacher, options.strides, options.max_side)
 
     def targets(self, teacher: Outputs) -> Targets:
         return {key: value for at in self.sides for key, value in as_target(self._units(teacher, at), at).items()}

@@ -11,8 +11,8 @@ from torch import Tensor
 
 from ..network import Outputs
 from ..settings import Count
-from .base import Loss, Targets
-from .maps import MapOptions, paired_sides, pooled
+from .base import Targets
+from .maps import MapLoss, MapOptions, pooled
 
 _SPARE_VECTORS = 3
 # Squared singular values that are closer than this share of their sum count as tied.
@@ -24,14 +24,13 @@ class KdsvdOptions(MapOptions, frozen=True, kw_only=True):
     rank: Count = 1
 
 
-class Kdsvd(Loss[KdsvdOptions]):
+class Kdsvd(MapLoss[KdsvdOptions]):
     """Matches how the leading right singular vectors of each stage, as a (C x H) x W matrix, relate to the next's."""
 
     Options = KdsvdOptions
 
     def __init__(self, options: KdsvdOptions, student: Outputs, teacher: Outputs) -> None:
         super().__init__(options, student, teacher)
-        self.sides = paired_sides(student, teacher, options.strides, options.max_side)
         if len(self.sides) < 2 or options.rank > min(self.sides.values()):
             raise ValueError("it needs two stages, and maps that are at least `rank` wide")
 

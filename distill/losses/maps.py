@@ -6,7 +6,7 @@ from torch import Tensor
 
 from ..network import STRIDES, Outputs
 from ..settings import Whole
-from .base import LossOptions
+from .base import Loss, LossOptions
 
 
 class MapOptions(LossOptions, frozen=True, kw_only=True):
@@ -15,6 +15,14 @@ class MapOptions(LossOptions, frozen=True, kw_only=True):
     strides: tuple[int, ...] = STRIDES
     #: Maps are averaged down to at most this many positions a side. 0 leaves them whole, as the papers do.
     max_side: Whole = 0
+
+
+class MapLoss[O: MapOptions](Loss[O]):
+    """A loss on several stages. `sides` gives, by stride, the side at which the two networks' maps are compared."""
+
+    def __init__(self, options: O, student: Outputs, teacher: Outputs) -> None:
+        super().__init__(options, student, teacher)
+        self.sides = paired_sides(student, teacher, options.strides, options.max_side)
 
 
 def paired_sides(

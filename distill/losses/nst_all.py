@@ -5,23 +5,19 @@ from torch import Tensor
 
 from ..network import Outputs
 from ..settings import Amount
-from .base import Loss, Targets
+from .base import Targets
 from .kernel import as_target, image_distances, unit_channels
-from .maps import MapOptions, paired_sides, pooled
+from .maps import MapLoss, MapOptions, pooled
 
 
 class NstOptions(MapOptions, frozen=True, kw_only=True):
     weight: Amount = 50.0
 
 
-class NstAll(Loss[NstOptions]):
+class NstAll(MapLoss[NstOptions]):
     """The squared MMD between each image's two sets of unit channels: a mean over images, and a sum over stages."""
 
     Options = NstOptions
-
-    def __init__(self, options: NstOptions, student: Outputs, teacher: Outputs) -> None:
-        super().__init__(options, student, teacher)
-        self.sides = paired_sides(student, teacher, options.strides, options.max_side)
 
     def targets(self, teacher: Outputs) -> Targets:
         return {key: value for at in self.sides for key, value in as_target(self._units(teacher, at), at).items()}

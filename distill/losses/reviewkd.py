@@ -6,8 +6,8 @@ from torch import Tensor, nn
 
 from ..network import Outputs
 from ..settings import Count, Whole
-from .base import Loss, Targets
-from .maps import MapOptions, paired_sides, pooled, precision_of
+from .base import Targets
+from .maps import MapLoss, MapOptions, pooled, precision_of
 
 
 class ReviewOptions(MapOptions, frozen=True, kw_only=True):
@@ -50,14 +50,13 @@ def _convolution(inputs: int, outputs: int, side: int) -> nn.Module:
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
 
 
-class ReviewKd(Loss[ReviewOptions]):
+class ReviewKd(MapLoss[ReviewOptions]):
     """The levels are the embedding, then the stages from deep to shallow. The teacher's are taken before their ReLU."""
 
     Options = ReviewOptions
 
     def __init__(self, options: ReviewOptions, student: Outputs, teacher: Outputs) -> None:
         super().__init__(options, student, teacher)
-        self.sides = paired_sides(student, teacher, options.strides, options.max_side)
         own, wanted = ([level.shape[1] for level in self._levels(each)] for each in (student, teacher))
         self.fusions = nn.ModuleList(
             _Fusion(own[level], min(options.channels, own[0]), wanted[level], not level) for level in range(len(own))

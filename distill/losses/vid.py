@@ -10,8 +10,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..network import Outputs
-from .base import Loss, Targets
-from .maps import MapOptions, paired_sides, pooled, precision_of
+from .base import Targets
+from .maps import MapLoss, MapOptions, pooled, precision_of
 
 _FIRST_VARIANCE, _LEAST_VARIANCE = 5.0, 1e-5
 
@@ -32,14 +32,13 @@ class _Gaussian(nn.Module):
         return ((mean - teacher).square().mean((0, 2, 3)) / variance + variance.log()).mean() / 2
 
 
-class Vid(Loss[MapOptions]):
+class Vid(MapLoss[MapOptions]):
     """The negative log-likelihood of the teacher's maps, summed over the stages."""
 
     Options = MapOptions
 
     def __init__(self, options: MapOptions, student: Outputs, teacher: Outputs) -> None:
         super().__init__(options, student, teacher)
-        self.sides = paired_sides(student, teacher, options.strides, options.max_side)
         self.gaussians = nn.ModuleList(
             _Gaussian(student.stages[at].shape[1], teacher.stages[at].shape[1]) for at in self.sides
         )
