@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import linear_sum_assignment
-from scipy.stats import binom
+
+from ..runtime.gate.statistics import Paired, binomial_tail
 
 _FALSE_ALARMS = 0.01
 # An untrained model can favour some order too, but does well under none.
@@ -20,10 +21,10 @@ def better_order(classes: Sequence[str], labels: NDArray[np.int64], found: NDArr
     np.add.at(counts, (found, labels), 1)
     order = linear_sum_assignment(counts, maximize=True)[1]
     right = order[found] == labels
-    changed = right != (found == labels)
-    luck = binom.logsf(right[changed].sum() - 1, changed.sum(), 0.5)
-    # The best of this many orders was picked, and each had its chance of luck.
+    pair = Paired.of(found == labels, right)
+    luck = binomial_tail(pair.gained, pair.gained + pair.lost, 0.5)
+    # The best of this many orders was picked, and each had its chance of luck. The count may not fit a float.
     orders = math.perm(len(classes), int((order != np.arange(len(classes))).sum()))
-    if right.mean() < _LEAST_ACCURACY or luck + math.log(orders) > math.log(_FALSE_ALARMS):
+    if right.mean() < _LEAST_ACCURACY or luck > _FALSE_ALARMS * (1 / orders):
         return None
     return [classes[index] for index in order]
