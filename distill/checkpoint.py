@@ -11,6 +11,7 @@ from torch import Tensor
 
 from ..runtime.errors import CckdError
 from ..runtime.files import atomic_path, decode_versioned
+from ..runtime.manifest import check_classes
 from ..runtime.preprocess import Preprocess
 from .network import Network, create_network
 
@@ -45,6 +46,9 @@ class Card(msgspec.Struct, frozen=True, kw_only=True):
     history: list[Epoch]
     seconds: float
 
+    def __post_init__(self) -> None:
+        check_classes(self.classes)
+
 
 class Checkpoint(NamedTuple):
     """A trained network."""
@@ -62,8 +66,9 @@ class Checkpoint(NamedTuple):
 def load_checkpoint(path: Path) -> Checkpoint:
     """Read a checkpoint that cckd wrote."""
     tensors, card = load_tensors(path, Card)
-    seen = tensors.pop(_SEEN)
-    body = create_network(card.arch, len(card.classes), card.preprocess.size).body
+    if (seen := tensors.pop(_SEEN, None)) is None:
+        raise CckdError(f"{path} is damaged: it has no {_SEEN}.")
+    body = create_network(card.arch, len(card.classes), card.preprocess.size, bands=card.preprocess.bands).body
     try:
         body.load_state_dict(tensors)
     except RuntimeError as error:

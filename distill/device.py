@@ -49,6 +49,8 @@ CPU_FP32 = Device(torch.device("cpu"), torch.float32)
 def training_device() -> Device:
     """Choose CUDA where there is a GPU, else the CPU, with the fastest type that it has in hardware."""
     if torch.cuda.is_available():
+        # Without this, cuDNN adds gradients up in a different order each time, and a resumed run drifts.
+        torch.backends.cudnn.deterministic = True
         native_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
         return Device(torch.device("cuda"), torch.bfloat16 if native_bf16 else torch.float16)
     if platform.libc_ver()[0] == "glibc":

@@ -12,8 +12,10 @@ from torch import Tensor, nn
 
 from ..runtime.backends.base import Logits
 from ..runtime.errors import CckdError
-from ..runtime.preprocess import IMAGENET_MEAN, IMAGENET_STD, Pixels, Preprocess
+from ..runtime.preprocess import IMAGENET_MEAN, IMAGENET_STD, BandRule, Pixels, Preprocess
+from .cuts import Cut
 from .device import CPU_FP32, Device
+from .hub import create_model
 
 STRIDES = (4, 8, 16, 32)
 
@@ -29,10 +31,12 @@ class Outputs(NamedTuple):
     stages: dict[int, Tensor]
     #: The same maps before their last ReLU, for the stages that end in one. Only a teacher's outputs have them.
     before_relu: dict[int, Tensor] = {}  # noqa: RUF012
+    #: What enters the head, before pooling.
+    features: Tensor | None = None
 
 
 class Network(nn.Module):
-    """Takes N x 3 x H x W pixels from 0 to 255, of any type, and gives logits."""
+    """Takes N x channels x H x W pixels from 0 to 255, of any type, and gives logits."""
 
     mean: Tensor
     scale: Tensor
@@ -46,7 +50,10 @@ class Network(nn.Module):
         self.register_buffer("scale", 1 / (255 * torch.tensor(preprocess.std).view(1, -1, 1, 1)), persistent=False)
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.body((image.float() - self.mean) * self.scale)
+        return self.body(self._normalised(image))
+
+    def _normalised(self, image: Tensor) -> Tensor:
+        return (image.float() - self.mean) * self.scale
 
     def stage_modules(self) -> dict[int, nn.Module]:
         """Return the module that ends each stage, by stride."""
@@ -60,7 +67,6 @@ class Network(nn.Module):
     def outputs(self, image: Tensor, before_relu: bool = False) -> Outputs:
         """Run the network, and keep its embedding and stages as well as its logits."""
         stages: dict[int, Tensor] = {}
-        embeddings: list[Tensor] = []
         inputs: dict[int, Tensor] = {}
         rectified: dict[int, Tensor] = {}
         with ExitStack() as hooks:
@@ -76,25 +82,39 @@ class Network(nn.Module):
                     hooks.enter_context(
                         relus[-1].register_forward_hook(lambda _, __, out, at=stride: rectified.update({at: out}))
                     )
+            features = self.body.forward_features(self._normalised(image))
+        early = {at: inputs[at] for at in inputs if rectified[at] is stages[at]}
+        return Outputs(*self.head(features), stages, early, features)
+
+    def head(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the logits and the embedding that the network makes of `Outputs.features`."""
+        embeddings: list[Tensor] = []
+        with ExitStack() as hooks:
             head = self.body.get_classifier()
             for layer in head if isinstance(head, tuple) else (head,):
                 hooks.enter_context(layer.register_forward_pre_hook(lambda _, x: embeddings.append(x[0])))
-            logits = self(image)
-        embedding = embeddings[0].mean((2, 3)) if embeddings[0].ndim == 4 else embeddings[0]
-        return Outputs(logits, embedding, stages, {at: inputs[at] for at in inputs if rectified[at] is stages[at]})
+            logits = self.body.forward_head(features)
+        return logits, embeddings[0].mean((2, 3)) if embeddings[0].ndim == 4 else embeddings[0]
 
     @torch.no_grad()
     def probe(self) -> Outputs:
         """Return the outputs for two blank images, to learn their shapes. It leaves the network in eval mode."""
-        size = self.preprocess.size
+        size, channels = self.preprocess.size, self.preprocess.channels
         try:
-            return self.eval().outputs(torch.zeros(2, 3, size, size, device=self.mean.device), before_relu=True)
+            return self.eval().outputs(torch.zeros(2, channels, size, size, device=self.mean.device), before_relu=True)
         except (RuntimeError, AssertionError) as error:
             raise CckdError(f"{self.arch} cannot take {size} px images: {error}") from error
 
-    def freeze(self, stride: int) -> None:
-        """Stop training the stage of this stride and all before it, which spares their backward pass."""
-        if last := self.stage_modules().get(stride):
+    def freeze(self, stride: int, depthwise: bool = False) -> None:
+        """Stop training the stage of this stride and all before it, which spares their backward pass.
+
+        A first layer that was adapted to another channel count has yet to learn its bands, so then no stage is frozen.
+        `depthwise` also freezes every depthwise convolution. On a CPU, their gradients are a third of ConvNeXt's step.
+        """
+        for module in self.body.modules():
+            if depthwise and isinstance(module, nn.Conv2d) and module.groups == module.in_channels > 1:
+                module.requires_grad_(False)
+        if self.preprocess.channels == 3 and (last := self.stage_modules().get(stride)):
             inside = set(last.modules())
             modules = list(self.body.modules())
             for module in modules[: max(at for at, module in enumerate(modules) if module in inside) + 1]:
@@ -104,6 +124,7 @@ class Network(nn.Module):
 
 def preprocess_for(arch: str, size: int) -> Preprocess:
     """Return the pre-processing that a timm architecture's weights expect, at this size."""
+    arch = Cut.parse(arch).base
     if not timm.is_model(arch):
         near = difflib.get_close_matches(arch, timm.list_models())
         hint = f"Did you mean {' or '.join(near)}?" if near else "Give the name of a timm model, such as resnet18."
@@ -116,18 +137,22 @@ def preprocess_for(arch: str, size: int) -> Preprocess:
     return Preprocess.rgb(size, tuple(mean), tuple(std))
 
 
-def create_network(arch: str, classes: int, size: int, pretrained: bool = False) -> Network:
-    """Build a timm model by name. If its pretrained weights cannot be had, that is an error."""
-    preprocess = preprocess_for(arch, size)
+def create_network(arch: str, classes: int, size: int, pretrained: bool = False, bands: BandRule = "RGB") -> Network:
+    """Build a timm model by name, or a `Cut` of one. If its pretrained weights cannot be had, that is an error.
+
+    For more than three bands, timm repeats the first layer's red, green and blue weights. For one, it sums them.
+    """
+    preprocess, cut = preprocess_for(arch, size).with_bands(bands), Cut.parse(arch)
     try:
-        body = timm.create_model(arch, pretrained=pretrained, num_classes=classes)
+        body = create_model(cut.base, pretrained=pretrained, num_classes=classes, in_chans=preprocess.channels)
     except Exception as error:  # The hub's client raises many unrelated types.
         if not pretrained:
             raise
         raise CckdError(
-            f"Cannot get the pretrained weights of {arch}: {error}\n"
+            f"Cannot get the pretrained weights of {cut.base}: {error}\n"
             "Check the connection to huggingface.co, or pass --no-pretrained to start from random weights."
         ) from error
+    cut.apply(body)
     return Network(body, arch, preprocess)
 
 

@@ -3,6 +3,7 @@
 import math
 import threading
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import IO, Any
 
 import numpy as np
@@ -22,6 +23,7 @@ class RowFile:
     def append(self, rows: NDArray[Any]) -> None:
         """Write rows after the last. All writing comes before any reading."""
         self._file.write(rows.astype(self._dtype, copy=False).tobytes())
+        self._file.flush()
 
     def __getitem__(self, indices: Iterable[int]) -> NDArray[Any]:
         positions = [int(index) for index in indices]
@@ -34,5 +36,6 @@ class RowFile:
         return rows
 
     def close(self) -> None:
-        """Close the file."""
-        self._file.close()
+        """Close the file. Rows that a full disk has already refused are dropped."""
+        with suppress(OSError):
+            self._file.close()

@@ -3,33 +3,36 @@
 import copy
 import hashlib
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import batched
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from ..runtime.bands import Bands, Layout, check_layout
 from ..runtime.dataset import Sample, class_indices
-from ..runtime.errors import ImageError, listing
-from ..runtime.files import fingerprint
+from ..runtime.errors import CckdError, ImageError, listing
+from ..runtime.files import failing_as, fingerprint
 from ..runtime.machine import core_count
-from ..runtime.preprocess import Pixels, Preprocess, Scene
+from ..runtime.preprocess import BandRule, Pixels, Preprocess, Scene
 from .rows import RowFile
+from .scaling import Selection, learn_scaling
 from .split import split_samples, training_classes
 
 Indices = NDArray[np.int64]
 
 
 class Scenes:
-    """Decodes every image in one parallel pass, at each size in `inputs`, and splits the set.
+    """Decodes every image in parallel, at each size in `inputs`, and splits the set.
 
     The cache is a nameless file on the disk that holds `folder`, so it goes when the process does, however that ends.
     `classes` fixes the order of the labels for a model that already has one. `unlabelled` are more image files, for
     a teacher to label. Those that repeat a labelled image's pixels are left out, so no held-out image is among them.
+    `inputs` all have the same bands. `selection` replaces those with others, scaled as the training images suggest.
     """
 
     def __init__(
@@ -43,33 +46,44 @@ class Scenes:
         seed: int,
         classes: Sequence[str] | None = None,
         unlabelled: Sequence[str] = (),
+        selection: Selection | None = None,
     ) -> None:
         self.classes = list(classes or training_classes(samples))
         self.labels = class_indices(samples, self.classes)
         disk = next(place for place in (folder, *folder.absolute().parents) if place.is_dir())
-        self._inputs = {each.size: each for each in inputs}
-        self._caches = {
-            size: RowFile(tempfile.TemporaryFile(dir=disk), (size, size, 3), np.uint8)  # noqa: SIM115
-            for size in self._inputs
-        }
+        inputs = list(inputs)
+        #: The bands and scaling of every image that `read` gives.
+        self.bands: BandRule = inputs[0].bands
+        self._caches: dict[int, RowFile] = {}
+        paths = [*(each.path for each in samples), *unlabelled]
+        given = selection or self.bands
         try:
-            #: A 63-bit hash of each image's pixels.
-            self.digests = np.array(self._decode_all([*(each.path for each in samples), *unlabelled]), np.int64)
+            if given == "RGB":
+                digests = self._fill(paths, inputs, disk, lambda scene: _digest(scene.pixels()))
+            else:
+                # The scaling needs the split, which needs the digests, so these images are read twice.
+                digests = list(_read_all(paths, lambda scene: _raster_digest(scene, given.layout)))
+            #: A 63-bit hash of each image's pixels, in all its bands.
+            self.digests = np.array(digests, np.int64)
             labelled = self.digests[: len(samples)]
             self.samples = split_samples(samples, labelled.tolist(), train_ratio, val_ratio, seed)
+            parts = np.array([sample.split for sample in self.samples])
+            order = np.lexsort((labelled, self.labels))
+            self.train, self.val, self.test = (order[parts[order] == part] for part in ("train", "val", "test"))
+            if selection:
+                self.bands = learn_scaling(selection, [paths[at] for at in self.train])
+            if given != "RGB":
+                self._fill(paths, [each.with_bands(self.bands) for each in inputs], disk, lambda _: None)
         except BaseException:
             self.close()
             raise
-        parts = np.array([sample.split for sample in self.samples])
-        order = np.lexsort((labelled, self.labels))
-        self.train, self.val, self.test = (order[parts[order] == part] for part in ("train", "val", "test"))
         firsts = np.unique(self.digests, return_index=True)[1]
         self.unlabelled = firsts[firsts >= len(samples)]
         #: The number of labelled files that repeat another's pixels.
         self.twins = len(labelled) - len(np.unique(labelled))
         contents = [(labelled[part].tolist(), self.labels[part].tolist()) for part in (self.train, self.val, self.test)]
-        #: Changes when a labelled image, a label or the split does.
-        self.key = fingerprint(self.classes, contents)
+        #: Changes when a labelled image, a label, the split or the bands do.
+        self.key = fingerprint(self.classes, contents, *([self.bands] if isinstance(self.bands, Bands) else []))
         self._unlabelled_key = fingerprint(self.digests[self.unlabelled].tolist())
 
     def with_labels(self, labels: Indices) -> Self:
@@ -87,7 +101,7 @@ class Scenes:
         return labelled == self.key and (unlabelled in ("", self._unlabelled_key) or not len(self.unlabelled))
 
     def read(self, indices: Iterable[int], size: int) -> Pixels:
-        """Return N x size x size x 3 images, exactly as the runtime loads them."""
+        """Return N x size x size x channels images, exactly as the runtime loads them."""
         return self._caches[size][indices]
 
     def batches(self, indices: Indices, size: int, batch_size: int = 32) -> Iterator[Pixels]:
@@ -105,27 +119,58 @@ class Scenes:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _decode_all(self, paths: Sequence[str]) -> list[int]:
-        digests, errors = [], []
-        with ThreadPoolExecutor(core_count()) as pool:
-            results = pool.map(self._decode, paths, buffersize=4 * core_count())
-            for result in tqdm(results, "Reading images", len(paths), leave=False, unit="image", disable=None):
-                if isinstance(result, ImageError):
-                    errors.append(str(result))
-                    continue
-                digests.append(result[0])
-                for cache, pixels in zip(self._caches.values(), result[1], strict=True):
+    def _fill[T](
+        self, paths: Sequence[str], inputs: Sequence[Preprocess], disk: Path, also: Callable[[Scene], T]
+    ) -> list[T]:
+        """Cache every image at every size, and return what `also` makes of each."""
+        sized = {each.size: each for each in inputs}
+        for size, each in sized.items():
+            try:
+                file = tempfile.TemporaryFile(dir=disk)  # noqa: SIM115
+            except OSError as error:
+                raise CckdError(f"Cannot write in {disk}: {error.strerror}. Choose another --out.") from error
+            self._caches[size] = RowFile(file, (size, size, each.channels), np.uint8)
+        results = []
+        for result, images in _read_all(paths, lambda scene: (also(scene), [*map(scene.model_input, sized.values())])):
+            results.append(result)
+            for cache, pixels in zip(self._caches.values(), images, strict=True):
+                with failing_as(disk):
                     cache.append(pixels)
-        if errors:
-            raise listing(f"Cannot read {len(errors)} image(s). Repair or remove them", errors)
-        return digests
+        return results
 
-    def _decode(self, path: str) -> tuple[int, list[Pixels]] | ImageError:
-        scene = Scene(path)
+
+def _read_all[T](paths: Sequence[str], read: Callable[[Scene], T]) -> Iterator[T]:
+    """Yield what `read` makes of each image, and at the end raise one error for all that it could not read."""
+
+    def attempt(path: str) -> T | ImageError:
         try:
-            pixels = scene.pixels()
-            digest = hashlib.sha256(str(pixels.shape).encode())
-            digest.update(pixels.data)
-            return int.from_bytes(digest.digest()[:8]) >> 1, [scene.model_input(each) for each in self._inputs.values()]
+            return read(Scene(path))
         except ImageError as error:
             return error
+
+    errors = []
+    with ThreadPoolExecutor(core_count()) as pool:
+        results = pool.map(attempt, paths, buffersize=4 * core_count())
+        for result in tqdm(results, "Reading images", len(paths), leave=False, unit="image", disable=None):
+            if isinstance(result, ImageError):
+                errors.append(str(result))
+            else:
+                yield result
+    if errors:
+        raise listing(f"Cannot read {len(errors)} image(s). Repair or remove them", errors)
+
+
+def _raster_digest(scene: Scene, layout: Layout) -> int:
+    values = scene.raster().values
+    with scene.blamed():
+        check_layout(values, layout)
+    if values.dtype.kind == "f":
+        # A copy in another float width, or with other bits in its NaNs, is still a twin.
+        values = np.where(np.isnan(values), np.nan, values).astype(np.float32)
+    return _digest(values)
+
+
+def _digest(values: NDArray[Any]) -> int:
+    digest = hashlib.sha256(str(values.shape).encode())
+    digest.update(np.ascontiguousarray(values).data)
+    return int.from_bytes(digest.digest()[:8]) >> 1

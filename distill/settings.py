@@ -45,6 +45,7 @@ class Training(Settings, frozen=True, kw_only=True):
     label_smoothing: Annotated[float, Meta(ge=0, lt=1)] = 0.0
     clip_norm: Annotated[float, Meta(gt=0)] = 5.0
     frozen_stride: Whole = 0
+    frozen_depthwise: bool = False
     patience: Count = 30
     keep: Literal["best", "last"] = "best"
     augment: Augment = Augment()
@@ -54,7 +55,8 @@ class Distillation(Settings, frozen=True, kw_only=True):
     """What the student learns from the teacher."""
 
     method: str
-    views: Whole = 0
+    #: In how many orientations the teacher sees each image, for its cache. With 0 it sees every view, live.
+    views: Annotated[int, Meta(ge=0, le=8)] = 0
     cache_gb: Amount = 8.0
     #: A folder of more images, which the teacher labels.
     unlabelled: str = ""

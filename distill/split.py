@@ -1,6 +1,7 @@
 """The seeded, stratified split into training, validation and test images."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -16,6 +17,9 @@ _STRICTNESS = ("", "train", "val", "test")
 
 def training_classes(samples: Sequence[Sample]) -> list[str]:
     """Return the sorted names of the classes to learn. One that only the held-out images have is an error."""
+    # Python stands in a surrogate for each byte that it cannot decode, and split.csv could not hold those.
+    if garbled := [ascii(sample.path) for sample in samples if re.search("[\ud800-\udfff]", sample.path)]:
+        raise listing("These names are not UTF-8. Rename them", garbled)
     classes = sorted({sample.label for sample in samples if sample.split in ("", "train")})
     if len(classes) < 2:
         found = f"only the class '{classes[0]}'" if classes else "no training images"

@@ -1,7 +1,8 @@
 """The paper's three stages: fine-tune a teacher, distil a student, test a network alone."""
 
+import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -10,9 +11,10 @@ import torch
 from numpy.typing import NDArray
 
 from ..runtime.errors import CckdError
-from ..runtime.files import sha256_file
+from ..runtime.files import fingerprint, sha256_file, write_atomic
+from ..runtime.preprocess import BandRule
 from . import ranks
-from .checkpoint import Card, Checkpoint, load_checkpoint, progress_path
+from .checkpoint import Card, Checkpoint, Epoch, load_checkpoint, progress_path
 from .device import training_device
 from .losses import create_losses
 from .network import Network, create_network, predict_logits
@@ -22,10 +24,10 @@ from .teacher import Teacher
 from .trainer import Trainer
 
 
-def start_network(settings: Training, classes: int, seed: int) -> Network:
+def start_network(settings: Training, classes: int, seed: int, bands: BandRule = "RGB") -> Network:
     """Build a network as it is before training, and check that it takes images of its size."""
     torch.manual_seed(seed)
-    network = create_network(settings.arch, classes, settings.image_size, settings.pretrained)
+    network = create_network(settings.arch, classes, settings.image_size, settings.pretrained, bands)
     network.probe()
     return network
 
@@ -45,27 +47,39 @@ def distil(
     path: Path,
     teacher_path: Path,
     cache_folder: Path,
-) -> None:
-    """Train a student by `distillation.method`, and save it at `path`. The method `none` needs no teacher."""
+    pause_after: int | None = None,
+    deadline: float = math.inf,
+) -> list[Epoch]:
+    """Train a student by `distillation.method`, save it at `path`, and return its epochs. `none` needs no teacher.
+
+    Training pauses after `pause_after` epochs, and the next call goes on as if it had not. No epoch begins that would
+    end after `deadline`, a `time.time()`: a student that was to pause does so early, and any other is saved as it is.
+    """
     start = time.perf_counter()
-    with open_teacher(network, scenes, settings, distillation, seed, teacher_path, cache_folder) as (teacher, taught):
-        trainer = Trainer(
-            network, taught, settings, training_device(), seed=seed, teacher=teacher, views=distillation.views
-        )
-        _train(trainer, taught, settings, distillation.method, path, "Student", start)
+    with open_teacher([network], scenes, distillation, seed, teacher_path, cache_folder) as (teacher, taught):
+        trainer = Trainer(network, taught, settings, training_device(), seed=seed, teacher=teacher)
+        _train(trainer, taught, settings, distillation.method, path, "Student", start, pause_after, deadline)
+        return trainer.history
+
+
+def share_cache(
+    students: Iterable[Network], scenes: Scenes, distillation: Distillation, path: Path, cache_folder: Path
+) -> None:
+    """Cache the maps that any of these students needs, in one pass of the teacher at `path`."""
+    with open_teacher(students, scenes, distillation, 0, path, cache_folder):
+        pass
 
 
 @contextmanager
 def open_teacher(
-    student: Network,
+    students: Iterable[Network],
     scenes: Scenes,
-    settings: Training,
     distillation: Distillation,
     seed: int,
     path: Path,
     cache_folder: Path,
 ) -> Iterator[tuple[Teacher | None, Scenes]]:
-    """Yield the teacher at `path` with the method's losses, and its answers cached where that pays.
+    """Yield the teacher at `path` with each student's losses, and its maps cached if the settings say so.
 
     Beside it come the scenes to train on, which include any unlabelled images under the teacher's labels.
     """
@@ -74,22 +88,49 @@ def open_teacher(
         return
     mentor = load_checkpoint(path).network
     torch.manual_seed(seed)
-    losses = create_losses(distillation.method, distillation.losses, student.probe(), mentor.probe())
+    sample = mentor.probe()
+    losses = {
+        f"{name}{number or ''}": loss
+        for number, student in enumerate(students)
+        for name, loss in create_losses(distillation.method, distillation.losses, student.probe(), sample).items()
+    }
     with closing(Teacher(mentor, losses, training_device())) as teacher:
-        if len(scenes.unlabelled):
-            scenes = scenes.with_labels(label_images(mentor, scenes, scenes.unlabelled))
-        if 0 < distillation.views <= settings.epochs:
-            with ranks.first_rank_first():
-                key = sha256_file(path)
-                teacher.cache(scenes, distillation.views, settings.augment, cache_folder, distillation.cache_gb, key)
+        with ranks.first_rank_first():
+            key = sha256_file(path)
+            if len(scenes.unlabelled):
+                scenes = scenes.with_labels(_cached_labels(mentor, key, scenes, cache_folder))
+            if distillation.views:
+                teacher.cache(scenes, distillation.views, cache_folder, distillation.cache_gb, key)
         yield teacher, scenes
 
 
+def _cached_labels(teacher: Network, key: str, scenes: Scenes, folder: Path) -> NDArray[np.int64]:
+    """Label the unlabelled images once for all the students of the teacher that `key` stands for."""
+    path = folder / f"{fingerprint(key, scenes.digests[scenes.unlabelled].tolist())}.labels"
+    if not path.exists():
+        write_atomic(path, label_images(teacher, scenes, scenes.unlabelled).tobytes())
+    return np.fromfile(path, np.int64)
+
+
 def _train(
-    trainer: Trainer, scenes: Scenes, settings: Training, method: str, path: Path, title: str, start: float
+    trainer: Trainer,
+    scenes: Scenes,
+    settings: Training,
+    method: str,
+    path: Path,
+    title: str,
+    start: float,
+    pause_after: int | None = None,
+    deadline: float = math.inf,
 ) -> None:
+    def stop(history: list[Epoch]) -> bool:
+        if not history:
+            return pause_after is not None and time.time() > deadline
+        return len(history) >= (pause_after or math.inf) or time.time() + history[-1].seconds > deadline
+
     earlier = trainer.resume(progress_path(path))
-    trainer.fit(progress_path(path), title)
+    if not trainer.fit(progress_path(path), title, stop) and pause_after is not None:
+        return
     card = Card(
         arch=settings.arch,
         classes=scenes.classes,

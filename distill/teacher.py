@@ -1,30 +1,29 @@
-"""The frozen teacher, as the trainer sees it: the targets for a view of a batch, from a cache or computed live."""
+"""The frozen teacher, as the trainer sees it: the targets for views of a batch, from a cache or computed live."""
 
 import logging
-import math
 import shutil
-from collections.abc import Mapping
-from contextlib import ExitStack
-from itertools import batched, product
+from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
-from ..runtime.files import atomic_path, fingerprint
+from ..runtime.files import fingerprint
 from ..runtime.preprocess import Pixels
 from .device import Device
 from .losses.base import Loss, Targets
-from .network import Network
-from .rows import RowFile
+from .losses.maps import is_map
+from .map_cache import MapCache, Tap
+from .network import Network, Outputs
 from .scenes import Indices, Scenes
-from .settings import Augment
-from .views import render_views
+from .views import WAYS, Views, turn
 
 log = logging.getLogger(__name__)
 
-_BATCH = 32
+_BATCH = 16
 
 
 class Teacher:
@@ -34,81 +33,80 @@ class Teacher:
         self._network = device.place(network).eval().requires_grad_(False)
         self.losses = losses
         self._device = device
-        sample = self._network.probe()
-        self._shapes = {
-            name: {key: tuple(value.shape[1:]) for key, value in loss.targets(sample).items()}
-            for name, loss in losses.items()
-        }
-        self._caches: dict[str, RowFile] = {}
-        self._images = 0
+        self._cache: MapCache | None = None
+        self._sample = self._network.probe()
 
     @property
     def live_size(self) -> int | None:
-        """The size at which `targets` needs the images, or None once they are cached."""
-        return None if self._caches else self._network.preprocess.size
+        """The size at which `targets` needs the images, or None once their maps are cached."""
+        return None if self._cache else self._network.preprocess.size
 
-    def targets(self, positions: Indices, view: int, pixels: Pixels | None) -> dict[str, Targets]:
-        """Return each loss's fp32 targets for a view of the images at these positions in `scenes.train`."""
-        if pixels is not None:
-            return self._compute(pixels)
-        targets = {}
-        for name, shapes in self._shapes.items():
-            rows = torch.from_numpy(self._caches[name][view * self._images + positions])
-            parts = rows.to(self._device.torch_device).float().split([math.prod(each) for each in shapes.values()], 1)
-            targets[name] = {key: part.reshape(-1, *shapes[key]) for key, part in zip(shapes, parts, strict=True)}
-        return targets
+    @torch.no_grad()
+    def targets(self, positions: Indices, views: Views, pixels: Pixels) -> dict[str, Targets]:
+        """Return each loss's fp32 targets for views of the images at these positions in `scenes.train`.
 
-    def cache(self, scenes: Scenes, views: int, augment: Augment, folder: Path, limit_gb: float, key: str) -> None:
-        """Compute the targets of `views` views of each training image, unless they would not fit in `limit_gb`.
-
-        `key` identifies the teacher's weights. Files in `folder` for the same teacher, images and views are reused.
+        Only a live teacher looks at `pixels`, which are those views at its size.
         """
-        self._images = len(scenes.train)
-        widths = {name: sum(map(math.prod, shapes.values())) for name, shapes in self._shapes.items()}
+        if self._cache:
+            maps = self._cache.read(positions, torch.from_numpy(views.placements()).to(self._device.torch_device))
+            ends = self._network.head(maps[self._head_tap()])
+            outputs = {
+                name: Outputs(*ends, {tap.stride: maps[tap] for tap in _taps(loss)})
+                for name, loss in self.losses.items()
+            }
+        else:
+            outputs = dict.fromkeys(self.losses, self._run(pixels))
+        return {
+            name: {key: value.float() for key, value in loss.targets(outputs[name]).items()}
+            for name, loss in self.losses.items()
+        }
+
+    def cache(self, scenes: Scenes, ways: int, folder: Path, limit_gb: float, key: str) -> None:
+        """Keep the maps of each training image, averaged over `ways` orientations, unless they pass `limit_gb`.
+
+        `key` identifies the teacher's weights. Files in `folder` for the same teacher, images and ways are reused.
+        """
+        if not is_map(self._sample.features):
+            log.info("The teacher runs live: %s ends in no map that could be cached.", self._network.arch)
+            return
+        taps = {self._head_tap(), *(tap for loss in self.losses.values() for tap in _taps(loss))}
+        cache = MapCache(taps, self._sample, folder, fingerprint(key, scenes.key, ways))
         folder.mkdir(parents=True, exist_ok=True)
-        needed = 2 * sum(widths.values()) * views * self._images
-        if needed > min(limit_gb * 1e9, shutil.disk_usage(folder).free / 2):
+        # The files that are there count as free, so that a resumed run decides as it did before.
+        room = shutil.disk_usage(folder).free + sum(path.stat().st_size for path in folder.glob("*.fp16"))
+        if (needed := cache.bytes_per_image * len(scenes.train)) > min(limit_gb * 1e9, room / 2):
             log.info("The teacher runs live: its cache would take %.1f GB.", needed / 1e9)
             return
-        shared = (key, scenes.key, views, augment)
-        paths = {
-            name: folder / f"{name}-{fingerprint(shared, self.losses[name].cache_key(), list(shapes.items()))}.fp16"
-            for name, shapes in self._shapes.items()
-        }
-        if missing := {name: path for name, path in paths.items() if not path.exists()}:
-            self._fill(missing, widths, scenes, views, augment)
-        self._caches = {name: RowFile(path.open("rb"), (widths[name],), np.float16) for name, path in paths.items()}
+        cache.open(partial(self._mean_maps, scenes, WAYS[:ways]))
+        self._cache = cache
 
     def close(self) -> None:
         """Close the cache's files."""
-        for cache in self._caches.values():
-            cache.close()
+        if self._cache:
+            self._cache.close()
 
-    def _fill(
-        self, paths: dict[str, Path], widths: dict[str, int], scenes: Scenes, views: int, augment: Augment
-    ) -> None:
-        def render(job: tuple[int, tuple[int, ...]]) -> Pixels:
-            return render_views(scenes, np.array(job[1]), job[0], augment, [self._network.preprocess.size])[0]
+    def _head_tap(self) -> Tap:
+        assert self._sample.features is not None
+        return Tap(0, self._sample.features.shape[2])
 
-        jobs = list(product(range(views), batched(scenes.train, _BATCH, strict=False)))
-        with ExitStack() as stack:
-            files = {
-                name: RowFile(
-                    stack.enter_context(stack.enter_context(atomic_path(path)).open("wb")), (widths[name],), np.float16
-                )
-                for name, path in paths.items()
-            }
-            batches = self._device.prefetch(render, jobs)
-            for pixels in tqdm(batches, "Asking the teacher", len(jobs), leave=False, unit="batch", disable=None):
-                targets = self._compute(pixels)
-                for name, file in files.items():
-                    file.append(torch.cat([value.flatten(1) for value in targets[name].values()], 1).cpu().numpy())
+    def _mean_maps(self, scenes: Scenes, ways: tuple[int, ...], taps: Collection[Tap]) -> Iterator[dict[Tap, Tensor]]:
+        batches = scenes.batches(scenes.train, self._network.preprocess.size, _BATCH)
+        steps = -(-len(scenes.train) // _BATCH)
+        for pixels in tqdm(batches, "Asking the teacher", steps, leave=False, unit="batch", disable=None):
+            each_way = [(way, self._run(np.ascontiguousarray(turn(pixels, way)))) for way in ways]
+            yield {tap: torch.stack([_upright(tap.take(out), way) for way, out in each_way]).mean(0) for tap in taps}
 
     @torch.no_grad()
-    def _compute(self, pixels: Pixels) -> dict[str, Targets]:
+    def _run(self, pixels: Pixels) -> Outputs:
         with self._device.autocast():
-            outputs = self._network.outputs(self._device.images(pixels), before_relu=True)
-        return {
-            name: {key: value.float() for key, value in loss.targets(outputs).items()}
-            for name, loss in self.losses.items()
-        }
+            early = any(loss.before_relu for loss in self.losses.values())
+            return self._network.outputs(self._device.images(pixels), early)
+
+
+def _taps(loss: Loss) -> list[Tap]:
+    return [Tap(stride, side, loss.before_relu) for stride, side in loss.sides.items()]
+
+
+def _upright(maps: Tensor, way: int) -> Tensor:
+    """Undo `turn` on N x C x H x W maps."""
+    return (maps.mT if way & 4 else maps).flip([axis for bit, axis in ((2, 2), (1, 3)) if way & bit])

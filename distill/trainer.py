@@ -3,7 +3,8 @@
 import logging
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,9 +28,12 @@ from .sampler import class_batches
 from .scenes import Indices, Scenes
 from .settings import Training
 from .teacher import Teacher
-from .views import render_views
+from .views import Views, draw_views
 
 log = logging.getLogger(__name__)
+
+# In fewer steps than this, the running statistics of batch norms do not catch up with the weights.
+_SETTLING_STEPS = 100
 
 
 class _Progress(msgspec.Struct, kw_only=True):
@@ -42,7 +46,6 @@ class _Progress(msgspec.Struct, kw_only=True):
 class Trainer:
     """Trains `network` on cross-entropy plus the losses of `teacher`.
 
-    With `views` above 0, each image has that many fixed views, which the epochs go round. Otherwise every view is new.
     Under `torchrun`, each rank takes a batch of the settings' size at every step.
     """
 
@@ -55,14 +58,13 @@ class Trainer:
         *,
         seed: int,
         teacher: Teacher | None = None,
-        views: int = 0,
     ) -> None:
         if settings.pretrained:
-            network.freeze(settings.frozen_stride)
+            network.freeze(settings.frozen_stride, settings.frozen_depthwise)
         self.network = network
         self.history: list[Epoch] = []
         self._scenes, self._settings, self._device = scenes, settings, device
-        self._seed, self._teacher, self._views = seed, teacher, views
+        self._seed, self._teacher = seed, teacher
         self._losses = teacher.losses if teacher else {}
         self._model = device.place(Objective(network, self._losses, device, settings.label_smoothing))
         self._parallel = DistributedDataParallel(self._model) if ranks.count() > 1 else self._model
@@ -70,8 +72,11 @@ class Trainer:
         self._scaler = device.scaler()
         self._best: dict[str, Tensor] = {}
 
-    def fit(self, progress_path: Path, title: str) -> None:
-        """Train to the end, saving all that `resume` needs at `progress_path` after each epoch."""
+    def fit(self, progress_path: Path, title: str, stop: Callable[[list[Epoch]], bool] = lambda _: False) -> bool:
+        """Train to the end, saving all that `resume` needs at `progress_path` after each epoch.
+
+        `stop` sees the history before each epoch. Return False if it ended the training.
+        """
         settings = self._settings
         if self.history:
             log.info("%s: resuming after epoch %d.", title, len(self.history))
@@ -79,6 +84,8 @@ class Trainer:
         total, done, hidden = steps * settings.epochs, steps * len(self.history), bool(ranks.rank()) or None
         with tqdm(desc=title, total=total, initial=done, leave=False, disable=hidden) as bar:
             while len(self.history) < settings.epochs and self._stale_epochs() < settings.patience:
+                if stop(self.history):
+                    return False
                 epoch = self._train_epoch(bar)
                 self.history.append(epoch)
                 if not self._stale_epochs():
@@ -96,7 +103,16 @@ class Trainer:
             log.info("%s: stopped early, after %d epochs with no better validation loss.", title, settings.patience)
         if settings.keep == "best" or len(self.history) < settings.epochs:
             self.network.load_state_dict(self._best)
+        if steps * len(self.history) < _SETTLING_STEPS:
+            self._measure_norms()
         self.network.eval()
+        return True
+
+    def _measure_norms(self) -> None:
+        """Replace the batch norms' statistics with those that the final weights give on an epoch of views."""
+        torch.manual_seed(self._seed)
+        views = (self._render(0, positions)[2][0] for positions in self._batches(0))
+        torch.optim.swa_utils.update_bn(map(self._device.images, views), self.network)
 
     def _stale_epochs(self) -> int:
         return len(self.history) - 1 - int(np.argmin([each.val_loss for each in self.history])) if self.history else 0
@@ -111,11 +127,10 @@ class Trainer:
         torch.manual_seed(int(np.random.default_rng([self._seed, epoch]).integers(1 << 62)) + ranks.rank())
         self._model.train()
         batches = self._batches(epoch)
-        view = epoch % self._views if self._views else self._seed * self._settings.epochs + epoch
         terms, correct, rate = [], [], 0.0
-        for step, (positions, pixels) in enumerate(zip(batches, self._render(batches, view), strict=True)):
+        for step, batch in enumerate(self._device.prefetch(partial(self._render, epoch), batches)):
             rate = learning_rate(self._settings, epoch + (step + 0.5) / len(batches))
-            step_terms, step_correct = self._step(positions, view, pixels, rate)
+            step_terms, step_correct = self._step(*batch, rate)
             terms.append(step_terms)
             correct.append(step_correct)
             bar.update()
@@ -132,18 +147,19 @@ class Trainer:
             seconds=time.perf_counter() - start,
         )
 
-    def _render(self, batches: list[Indices], view: int) -> Iterator[list[Pixels]]:
-        """Yield each batch at the student's size and then, if it differs and the teacher is live, at the teacher's."""
+    def _render(self, epoch: int, positions: Indices) -> tuple[Indices, Views, list[Pixels]]:
+        """Draw a batch's views at the student's size and then, if it differs and the teacher is live, at its size."""
         live_size = self._teacher.live_size if self._teacher else None
         sizes = list(dict.fromkeys(filter(None, (self._settings.image_size, live_size))))
-        scenes, augment = self._scenes, self._settings.augment
-        return self._device.prefetch(lambda at: render_views(scenes, scenes.train[at], view, augment, sizes), batches)
+        scenes, indices = self._scenes, self._scenes.train[positions]
+        views = draw_views(scenes.digests[indices], self._seed * self._settings.epochs + epoch, self._settings.augment)
+        return positions, views, [views.render(scenes.read(indices, size)) for size in sizes]
 
-    def _step(self, positions: Indices, view: int, pixels: list[Pixels], rate: float) -> tuple[Tensor, Tensor]:
+    def _step(self, positions: Indices, views: Views, pixels: list[Pixels], rate: float) -> tuple[Tensor, Tensor]:
         """Take one step. Return the weighted terms and the number of correct labels, without waiting for the device."""
         device, teacher = self._device, self._teacher
         labels = torch.from_numpy(self._scenes.labels[self._scenes.train[positions]]).to(device.torch_device)
-        targets = teacher.targets(positions, view, pixels[-1] if teacher.live_size else None) if teacher else {}
+        targets = teacher.targets(positions, views, pixels[-1]) if teacher else {}
         terms, logits = self._parallel(device.images(pixels[0]), targets, labels, len(self.history) + 1)
 
         for group in self._optimizer.param_groups:

@@ -1,15 +1,17 @@
-"""Augmented views of training images, each fixed by a seed so that the teacher's answer to it can be cached."""
+"""Augmented views of training images. A view is a few numbers, which apply to pixels and to a teacher's maps alike."""
 
 import math
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image, ImageFilter
 
 from ..runtime.preprocess import Pixels
-from .scenes import Indices, Scenes
 from .settings import Augment
 
+#: The eight orientations, in an order that sets each far from the one before.
+WAYS = (0, 7, 5, 2, 3, 4, 1, 6)
 _MOST_STRETCH = math.log(4 / 3)
 
 
@@ -19,38 +21,53 @@ def turn(images: Pixels, way: int) -> Pixels:
     return flipped.swapaxes(-3, -2) if way & 4 else flipped
 
 
-def render_views(scenes: Scenes, indices: Indices, view: int, augment: Augment, sizes: Sequence[int]) -> list[Pixels]:
-    """Return view number `view` of these images: an N x size x size x 3 batch for each size, of the same ground."""
-    batches = [scenes.read(indices, size) for size in sizes]
-    for row, digest in enumerate(scenes.digests[indices].tolist()):
-        # Successive views go through every orientation before one comes again.
-        ways = 8 if augment.turns else 4
-        way = np.random.default_rng([digest, view // ways, ways]).permutation(ways)[view % ways]
-        for batch in batches:
-            batch[row] = turn(_vary(batch[row], augment, np.random.default_rng([digest, view])), way)
-    return batches
+class Views(NamedTuple):
+    """How each of N images is shifted, cropped, blurred and turned, in that order. Pairs are x, y, in sides."""
+
+    shifts: NDArray[np.float64]
+    corners: NDArray[np.float64]
+    extents: NDArray[np.float64]
+    blur_radii: NDArray[np.float64]
+    ways: NDArray[np.int64]
+
+    def render(self, images: Pixels) -> Pixels:
+        """Return the views of N x size x size x channels images. Any size shows the same ground."""
+        return np.stack([turn(self._vary(pixels, row), self.ways[row]) for row, pixels in enumerate(images)])
+
+    def placements(self) -> NDArray[np.float32]:
+        """Return N x 2 x 3 affine maps from a view's coordinates to its image's, both from -1 to 1."""
+        signs = np.where(self.ways[:, None] & [1, 2], -1, 1)
+        axes = np.where((self.ways & 4)[:, None, None], np.eye(2)[::-1], np.eye(2))
+        centres = 2 * (self.shifts + self.corners) + self.extents - 1
+        return np.dstack([(signs * self.extents)[..., None] * axes, centres]).astype(np.float32)
+
+    def _vary(self, pixels: Pixels, row: int) -> Pixels:
+        side = len(pixels)
+        if self.shifts[row].any():
+            # By whole pixels, with a mirror at the edge: resampling would soften the textures that the network meets.
+            left, top = np.rint(self.shifts[row] * side).astype(int)
+            mirrored = np.r_[side - 1 : -1 : -1, :side, side - 1 : -1 : -1]
+            pixels = pixels.take(mirrored[side + top :][:side], 0).take(mirrored[side + left :][:side], 1)
+        if self.extents[row].min() < 1 or self.blur_radii[row]:
+            box = side * np.r_[self.corners[row], np.minimum(self.corners[row] + self.extents[row], 1)]
+            blur = ImageFilter.GaussianBlur(float(self.blur_radii[row]))
+            bands = map(Image.fromarray, np.moveaxis(pixels, 2, 0))
+            cropped = (band.resize(band.size, Image.Resampling.LANCZOS, tuple(box)) for band in bands)
+            pixels = np.dstack([np.asarray(band.filter(blur)) for band in cropped])
+        return pixels
 
 
-def _vary(pixels: Pixels, augment: Augment, rng: np.random.Generator) -> Pixels:
-    side = len(pixels)
-    if augment.shift:
-        # By whole pixels, with a mirror at the edge: resampling would soften the textures that the network will meet.
-        top, left = np.rint(rng.uniform(-augment.shift, augment.shift, 2) * side).astype(int)
-        mirrored = np.pad(np.arange(side), side, "symmetric")
-        pixels = pixels.take(mirrored[side + top :][:side], 0).take(mirrored[side + left :][:side], 1)
-    if augment.crop_area < 1:
-        box = _crop_box(side, augment.crop_area, rng)
-        pixels = np.asarray(Image.fromarray(pixels).resize((side, side), Image.Resampling.LANCZOS, box))
-    if augment.blur_radius:
-        blur = ImageFilter.GaussianBlur(rng.uniform(0, augment.blur_radius))
-        pixels = np.asarray(Image.fromarray(pixels).filter(blur))
-    return pixels
-
-
-def _crop_box(side: int, least_area: float, rng: np.random.Generator) -> tuple[float, float, float, float]:
-    area = rng.uniform(least_area, 1)
-    room = min(_MOST_STRETCH, abs(math.log(area)))
-    stretch = math.exp(rng.uniform(-room, room))
-    width, height = (side * min(math.sqrt(share), 1) for share in (area * stretch, area / stretch))
-    left, top = rng.random() * (side - width), rng.random() * (side - height)
-    return left, top, min(left + width, side), min(top + height, side)
+def draw_views(digests: NDArray[np.int64], number: int, augment: Augment) -> Views:
+    """Draw the views of a batch of images. As `number` counts up, each takes every orientation before any again."""
+    count, rng = len(digests), np.random.default_rng([number, *digests.tolist()])
+    ways = np.array([way for way in WAYS if augment.turns or way < 4])
+    areas = rng.uniform(augment.crop_area, 1, (count, 1))
+    stretches = rng.uniform(-1, 1, (count, 1)) * np.minimum(_MOST_STRETCH, -np.log(areas))
+    extents = np.minimum(np.sqrt(areas * np.exp(stretches * [1, -1])), 1)
+    return Views(
+        shifts=rng.uniform(-1, 1, (count, 2)) * augment.shift,
+        corners=rng.random((count, 2)) * (1 - extents),
+        extents=extents,
+        blur_radii=rng.random(count) * augment.blur_radius,
+        ways=ways[(digests % len(ways) + number % len(ways)) % len(ways)],
+    )

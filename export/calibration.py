@@ -16,6 +16,7 @@ class Calibration:
         if not len(scenes.train) or count < 1:
             raise CckdError("INT8 calibration needs training images, and there are none.")
         self.scenes, self.size, self.seed = scenes, size, seed
+        self.channels: int = scenes.read(scenes.train[:1], size).shape[3]
         shuffled = np.random.default_rng(seed).permutation(scenes.train)
         labels = scenes.labels[shuffled]
         turn = np.empty(len(shuffled), np.int64)
@@ -27,5 +28,5 @@ class Calibration:
         return len(self.indices)
 
     def batches(self, batch_size: int, most: int | None = None) -> Iterator[Pixels]:
-        """Yield N x H x W x 3 batches of the sample, or of its first `most` images, which are balanced too."""
+        """Yield N x H x W x C batches of the sample, or of its first `most` images, which are balanced too."""
         return self.scenes.batches(self.indices[:most], self.size, batch_size)

@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 
 from ..runtime.bundle import Bundle
 from ..runtime.errors import CckdError
+from ..runtime.files import failing_as
 from ..runtime.manifest import MANIFEST_NAME
 
 
@@ -51,7 +52,7 @@ def staged(out: Path) -> Iterator[tuple[Path, Path]]:
     out = out.resolve()
     work = out.with_name(f".{out.name}.partial")
     new, scratch, old = work / "new", work / "scratch", work / "old"
-    with locked(work):
+    with failing_as(out), locked(work):
         if old.exists() and not out.exists():  # An earlier export was killed between the two renames.
             old.rename(out)
         try:

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..distill.scenes import Scenes
 from ..distill.views import turn
@@ -72,15 +73,17 @@ class Judge:
 
     def validate(self, backend: str, path: Path, precision: str) -> Validation:
         """Score a file on every view. A view with a NaN counts as wrong, and as a disagreement."""
-        logits = self._run(backend, path, precision)
-        found = np.where(np.isfinite(logits).all(1), logits.argmax(1), -1)
-        expected = self._expected.argmax(1)
+        found, expected = self._found(backend, path, precision), self._expected.argmax(1)
         return Validation(
             views=len(found),
             drop=round(100 * float((expected == self._labels).mean() - (found == self._labels).mean()), 3),
             agreement=round(100 * float((found == expected).mean()), 3),
             measured_in=exporter_class(backend).scored_in,
         )
+
+    def marks(self, backend: str, path: Path, precision: str) -> NDArray[np.float64]:
+        """Return, for each validation image, the share of its views that a file labels correctly."""
+        return (self._found(backend, path, precision) == self._labels).reshape(self._ways, -1).mean(0)
 
     def noise(self, backend: str, path: Path) -> float:
         """Return an INT8 file's mean squared logit error on a few batches: a quick, smooth measure for ranking."""
@@ -92,6 +95,10 @@ class Judge:
         image = next(self._views())[:1]
         with self._open(backend, path, precision) as model:
             return percentiles(time_calls(lambda: model.run(image), seconds=0.3))
+
+    def _found(self, backend: str, path: Path, precision: str) -> NDArray[np.int64]:
+        logits = self._run(backend, path, precision)
+        return np.where(np.isfinite(logits).all(1), logits.argmax(1), -1)
 
     def _open(self, backend: str, path: Path, precision: str) -> Backend:
         runtime = exporter_class(backend).scored_in

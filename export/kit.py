@@ -16,11 +16,12 @@ import msgspec
 
 from .. import profiles, runtime
 from ..profiles import Profile, profile_names, trtexec_command
+from ..runtime import probing
 from ..runtime.board import resolve_profile
 from ..runtime.bundle import Bundle, ranked
 from ..runtime.dataset import Sample, class_indices, held_out, read_dataset, write_dataset
 from ..runtime.errors import CckdError, listing
-from ..runtime.files import StrPath, atomic_path, write_json
+from ..runtime.files import StrPath, atomic_path, read_json, write_json
 from ..runtime.manifest import MANIFEST_NAME, Choice, Manifest, Variant
 from . import kit_launcher
 from .kit_target import Target, download_wheels, requirements, resolve_target
@@ -52,13 +53,18 @@ python3 run.py predict PATH...  label images
 python3 run.py check{data:<12}fail if a variant has lost accuracy
 python3 run.py doctor           show what this board has and lacks
 """
+_PROBE_README = """\
+The candidates of `cckd fit`, untrained, for {profile}. It needs Python 3.8 or later.
+
+python3 run.py    time them, and write probe-times.json for `cckd fit --probes`
+"""
 _TRTEXEC_README = """\
 A cckd kit for {profile} on JetPack 4, whose Python is too old for cckd.
 
 sh run.sh    build and time an engine for each graph with trtexec
 
-A graph takes RGB values from 0 to 255 as float32, 1 x 3 x {size} x {size}, and gives one logit a class.
-bundle/manifest.json has the class names and the resize rule.
+A graph takes pixel values from 0 to 255 as float32, 1 x {channels} x {size} x {size}, and gives one logit a class.
+bundle/manifest.json has the class names, the bands with any scaling, and the resize rule.
 """
 
 #: A kit's files by their path inside it: a file to copy, or text.
@@ -78,6 +84,8 @@ class KitIndex(msgspec.Struct, frozen=True, kw_only=True):
     machine: str
     wheels: bool
     variants: list[str]
+    #: It holds the candidates of `cckd fit` in place of a bundle.
+    probes: bool = False
 
 
 class Kit(msgspec.Struct, frozen=True, kw_only=True):
@@ -120,39 +128,68 @@ def pack(
     target = resolve_target(board, jetpack, python, machine)
     if not target.runs_cckd and (wheels or python):
         raise CckdError("cckd does not run on JetPack 4, so its kit takes neither --wheels nor --python.")
-    own_profile = None if profile in profile_names() else Path(profile)
     manifest = _cut(source, board, target, shlex.quote(str(profile)))
-    index = KitIndex(
+    index = _index(profile, target, [variant.name for variant in manifest.variants], wheels)
+    index = msgspec.structs.replace(index, data=None if data is None else _DATA)
+
+    with tempfile.TemporaryDirectory() as temporary:
+        scratch = Path(temporary)
+        write_json(scratch / MANIFEST_NAME, manifest)
+        contents: _Contents = {f"bundle/{MANIFEST_NAME}": scratch / MANIFEST_NAME}
+        for variant in manifest.variants:
+            source.verify(variant)
+            contents |= {f"bundle/{name}": source.folder / name for name in variant.sha256}
+        if data is not None:
+            contents |= _images(data, manifest, scratch)
+        if target.runs_cckd:
+            contents["README.txt"] = _README.format(profile=index.profile, data="" if index.data else " --data DIR")
+            contents["scripts/benchmark_device.py"] = _BENCHMARK_SCRIPT
+            contents |= _program(index, target, scratch, rasters=manifest.preprocess.bands != "RGB")
+        else:
+            contents |= _trtexec(manifest, board)
+        return _finish(out, index, target, profile, contents)
+
+
+def probe_target(profile: StrPath) -> Target:
+    """Return the system that a board's probe kit is for. Raises CckdError if cckd cannot run there."""
+    target = resolve_target(resolve_profile(profile), None, None, "aarch64")
+    if not target.runs_cckd:
+        raise CckdError(f"cckd does not run on JetPack 4, so it cannot time candidates on {profile}.")
+    return target
+
+
+def pack_probes(folder: Path, profile: StrPath, out: Path) -> Kit:
+    """Write a kit that times the probes in `folder` on a board."""
+    _refuse_to_overwrite(out)
+    target, probes = probe_target(profile), read_json(folder / probing.INDEX_NAME, probing.Probes, probing.FORMAT)
+    variants = list(dict.fromkeys(f"{each.backend}/{each.precision}" for each in probes.files))
+    index = msgspec.structs.replace(_index(profile, target, variants, wheels=False), probes=True)
+    contents: _Contents = {"README.txt": _PROBE_README.format(profile=index.profile)}
+    contents |= {f"probes/{path.relative_to(folder).as_posix()}": path for path in folder.rglob("*") if path.is_file()}
+    return _finish(out, index, target, profile, contents | _program(index, target, folder))
+
+
+def _index(profile: StrPath, target: Target, variants: list[str], wheels: bool) -> KitIndex:
+    return KitIndex(
         cckd_kit=FORMAT,
-        profile=board.name,
-        profile_file=_OWN_PROFILE if own_profile else None,
-        data=None if data is None else _DATA,
+        profile=resolve_profile(profile).name,
+        profile_file=None if profile in profile_names() else _OWN_PROFILE,
+        data=None,
         jetpack=target.jetpack,
         python=target.python,
         machine=target.machine,
         wheels=wheels,
-        variants=[variant.name for variant in manifest.variants],
+        variants=variants,
     )
 
-    with tempfile.TemporaryDirectory() as temporary:
-        scratch = Path(temporary)
-        write_json(scratch / _INDEX, index)
-        write_json(scratch / MANIFEST_NAME, manifest)
-        contents: _Contents = {_INDEX: scratch / _INDEX, f"bundle/{MANIFEST_NAME}": scratch / MANIFEST_NAME}
-        for variant in manifest.variants:
-            source.verify(variant)
-            contents |= {f"bundle/{name}": source.folder / name for name in variant.sha256}
-        if own_profile:
-            contents[_OWN_PROFILE] = own_profile
-        if data is not None:
-            contents |= _images(data, manifest, scratch)
-        if target.runs_cckd:
-            contents |= _program(manifest, index, target, scratch)
-        else:
-            contents |= _trtexec(manifest, board)
-        folder = _folder_name(out)
-        _write_archive(out, folder, contents)
 
+def _finish(out: Path, index: KitIndex, target: Target, profile: StrPath, contents: _Contents) -> Kit:
+    """Write the archive, with the index first, where `_is_kit` looks for it."""
+    head: _Contents = {_INDEX: msgspec.json.format(msgspec.json.encode(index)).decode() + "\n"}
+    if index.profile_file:
+        head[index.profile_file] = Path(profile)
+    folder = _folder_name(out)
+    _write_archive(out, folder, head | contents)
     start = "python3 run.py" if target.runs_cckd else "sh run.sh"
     return Kit(path=out, index=index, command=f"tar xf {shlex.quote(out.name)} && cd {folder} && {start}")
 
@@ -237,13 +274,11 @@ def _images(data: StrPath, manifest: Manifest, scratch: Path) -> _Contents:
     return contents
 
 
-def _program(manifest: Manifest, index: KitIndex, target: Target, scratch: Path) -> _Contents:
+def _program(index: KitIndex, target: Target, scratch: Path, rasters: bool = False) -> _Contents:
     """Gather the board's code from wherever cckd is installed, with its launcher and libraries."""
-    lines = requirements(variant.backend for variant in manifest.variants)
+    lines = requirements((name.partition("/")[0] for name in index.variants), rasters)
     contents: _Contents = {
-        "README.txt": _README.format(profile=index.profile, data="" if index.data else " --data DIR"),
         "run.py": Path(kit_launcher.__file__),
-        "scripts/benchmark_device.py": _BENCHMARK_SCRIPT,
         "requirements.txt": "\n".join(lines) + "\n",
     }
     for name, package in (("profiles", profiles), ("runtime", runtime)):
@@ -257,12 +292,13 @@ def _program(manifest: Manifest, index: KitIndex, target: Target, scratch: Path)
 
 
 def _trtexec(manifest: Manifest, profile: Profile) -> _Contents:
-    size = manifest.preprocess.size
+    size, channels = manifest.preprocess.size, manifest.preprocess.channels
     script = ["#!/bin/sh", "set -e", 'cd "$(dirname "$0")/bundle"']
     for variant in manifest.variants:
-        words = shlex.split(trtexec_command(size, variant.precision))
+        words = shlex.split(trtexec_command(size, variant.precision, channels))
         script.append(shlex.join(f"--onnx={variant.file}" if word.startswith("--onnx=") else word for word in words))
-    return {"README.txt": _TRTEXEC_README.format(profile=profile.name, size=size), "run.sh": "\n".join(script) + "\n"}
+    readme = _TRTEXEC_README.format(profile=profile.name, size=size, channels=channels)
+    return {"README.txt": readme, "run.sh": "\n".join(script) + "\n"}
 
 
 def _plain(name: str) -> str:

@@ -1,7 +1,7 @@
-"""Run this kit: `python3 run.py [COMMAND] [OPTIONS]`. With no command, it benchmarks.
+"""Run this kit: `python3 run.py [COMMAND] [OPTIONS]`. With no command, it benchmarks, or times its probes.
 
-The commands are cckd's own (predict, benchmark, check, build, doctor, profiles), with the kit's bundle, profile and
-images filled in. The first run puts any missing libraries in the kit's own folder, and changes nothing outside it.
+The commands are cckd's own (predict, map, benchmark, check, build, doctor, profiles), with the kit's bundle, profile
+and images filled in. The first run puts any missing libraries in the kit's own folder, and changes nothing outside it.
 """
 
 # `cckd pack` copies this file into each kit as run.py, so it keeps to the standard library of Python 3.8.
@@ -23,8 +23,10 @@ from typing import Any, NoReturn
 KIT = Path(__file__).resolve().parent
 
 _NEWEST_PYTHON = "3.14"
-_TAKE_BUNDLE = ("predict", "benchmark", "check", "build")
+_TAKE_BUNDLE = ("predict", "map", "benchmark", "check", "build")
 _TAKE_DATA = ("benchmark", "check")
+# `-m` would import from the working folder, which may be someone else's bundle.
+_START = "import sys; sys.path[:] = filter(None, sys.path); import cckd.runtime.__main__"
 _REQUIREMENT = re.compile(r'(([\w-]+)[<>=\d.,]*)(?:; python_version (<|>=) "([\d.]+)")?')
 
 
@@ -94,12 +96,14 @@ def libraries(kit: dict[str, Any]) -> Path | None:
 def command_line(arguments: list[str], kit: dict[str, Any]) -> list[str]:
     """Complete a command with the kit's bundle, profile and images. The user's options come last, so they win."""
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")):
-        arguments = ["benchmark", *arguments]
+        arguments = ["probe" if kit.get("probes") else "benchmark", *arguments]
     name, *rest = arguments
+    profile = str(KIT / kit["profile_file"]) if kit["profile_file"] else kit["profile"]
+    if name == "probe":
+        return [name, str(KIT / "probes"), "--profile", profile, "--json", "probe-times.json", *rest]
     if name not in _TAKE_BUNDLE:
         return arguments
     named = bool(rest) and (Path(rest[0]) / "manifest.json").is_file()
-    profile = str(KIT / kit["profile_file"]) if kit["profile_file"] else kit["profile"]
     data = ["--data", str(KIT / kit["data"])] if kit["data"] and name in _TAKE_DATA else []
     return [name, *([] if named else [str(KIT / "bundle")]), "--profile", profile, *data, *rest]
 
@@ -112,7 +116,7 @@ def main(arguments: list[str]) -> NoReturn:
     except (OSError, ValueError, zipfile.BadZipFile) as error:
         _stop(f"Cannot set up the kit: {error}. Unpack it again, in a folder that you can write to.")
     environment = {**os.environ, "PYTHONPATH": os.pathsep.join(str(place) for place in places if place)}
-    os.execve(sys.executable, [sys.executable, "-m", "cckd.runtime", *command_line(arguments, kit)], environment)
+    os.execve(sys.executable, [sys.executable, "-c", _START, *command_line(arguments, kit)], environment)
 
 
 def _stop(message: str) -> NoReturn:

@@ -27,10 +27,12 @@ _LIBRARIES = (
     "msgspec>=0.18",
     "numpy>=1.21",
     "onnxruntime>=1.16",
-    "pillow>=10.0",
+    "pillow>=10.1",
     "tabulate>=0.9",
     'tomli>=2.0; python_version < "3.11"',
 )
+# imagecodecs has no Arm build for Python 3.8. There, tifffile reads uncompressed, Deflate and PackBits files alone.
+_RASTER_LIBRARIES = ('imagecodecs>=2024.6; python_version >= "3.9"', "tifffile>=2023.7.10")
 # TensorRT comes with JetPack. tflite-runtime, the only TFLite for Python 3.8, is built against NumPy 1.
 _BACKEND_LIBRARIES = {
     "openvino": ("openvino>=2024.4",),
@@ -73,9 +75,10 @@ def resolve_target(profile: Profile, jetpack: int | None, python: str | None, ma
     return Target(jetpack, python or usual, machine, glibc_minor)
 
 
-def requirements(backends: Iterable[str]) -> list[str]:
-    """List the lines of requirements.txt for a kit with these backends."""
-    return [*_LIBRARIES, *(line for name in sorted(set(backends)) for line in _BACKEND_LIBRARIES.get(name, ()))]
+def requirements(backends: Iterable[str], rasters: bool = False) -> list[str]:
+    """List the lines of requirements.txt for a kit with these backends. `rasters` adds 16-bit and multi-band files."""
+    runtimes = [line for name in sorted(set(backends)) for line in _BACKEND_LIBRARIES.get(name, ())]
+    return [*_LIBRARIES, *runtimes, *(_RASTER_LIBRARIES if rasters else ())]
 
 
 def download_wheels(lines: list[str], target: Target, folder: Path) -> list[Path]:
@@ -85,7 +88,7 @@ def download_wheels(lines: list[str], target: Target, folder: Path) -> list[Path
     # pip takes each platform tag literally, and reads markers as this Python, not as the board's.
     tags = [f"manylinux_2_{minor}" for minor in range(target.glibc_minor, _OLDEST_MANYLINUX - 1, -1)]
     command = [
-        *(sys.executable, "-m", "pip", "download", "--quiet", "--only-binary=:all:", "--dest", str(folder)),
+        *(sys.executable, "-P", "-m", "pip", "download", "--quiet", "--only-binary=:all:", "--dest", str(folder)),
         *("--python-version", target.python, "--implementation", "cp"),
         *(f"--platform={tag}_{target.machine}" for tag in (*tags, "manylinux2014")),
         *requirements_for(lines, target.python),

@@ -13,8 +13,10 @@ import onnx
 import onnxruntime
 import torch
 from onnx import ModelProto, NodeProto, TensorProto
+from onnxruntime.capi.onnxruntime_pybind11_state import InvalidProtobuf
 
 from ..runtime.backends.onnxruntime import open_session
+from ..runtime.errors import CckdError
 from ..runtime.machine import core_count
 from .calibration import Calibration
 from .ranges import SATURATION, Ranges
@@ -24,14 +26,14 @@ WEIGHTED = ("Conv", "Gemm", "MatMul")
 _READERS = {("HardSwish",): "hardswish", ("Sigmoid",): "sigmoid", ("Mul", "Sigmoid"): "silu"}
 
 
-def trace(network: torch.nn.Module, size: int, opset: int) -> ModelProto:
-    """Export a network in eval mode, with a uint8 N x 3 x size x size input."""
+def trace(network: torch.nn.Module, size: int, opset: int, channels: int = 3) -> ModelProto:
+    """Export a network in eval mode, with a uint8 N x channels x size x size input."""
     file = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):
         # The newer exporter writes opset 18 whatever it is asked for, which TensorRT 8 cannot read.
         torch.onnx.export(
             network.eval(),
-            (torch.zeros(2, 3, size, size, dtype=torch.uint8),),
+            (torch.zeros(2, channels, size, size, dtype=torch.uint8),),
             file,  # type: ignore[arg-type]
             input_names=[INPUT],
             output_names=[OUTPUT],
@@ -49,7 +51,10 @@ def simplify(model: ModelProto) -> ModelProto:
         settings.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
         settings.optimized_model_filepath = str(Path(folder) / "model.onnx")
         settings.log_severity_level = 3
-        onnxruntime.InferenceSession(model.SerializeToString(), settings, providers=["CPUExecutionProvider"])
+        try:
+            onnxruntime.InferenceSession(model.SerializeToString(), settings, providers=["CPUExecutionProvider"])
+        except InvalidProtobuf as error:  # The bytes that it reads are sound, so this is about those that it writes.
+            raise CckdError(f"Cannot write a graph in {folder}. Free some space there, or set TMPDIR.") from error
         simple = onnx.load(settings.optimized_model_filepath)
     for position, node in enumerate(simple.graph.node):
         node.name = f"{position}:{node.name or node.op_type}"
@@ -74,6 +79,11 @@ def opset_of(model: ModelProto) -> int:
 def fixed_batch(model: ModelProto) -> int | None:
     """Return the batch size that the graph insists on, if any."""
     return model.graph.input[0].type.tensor_type.shape.dim[0].dim_value or None
+
+
+def takes_any_size(model: ModelProto) -> bool:
+    """Tell whether the graph surely works at another input size too: none of its operators holds a shape."""
+    return all(node.op_type not in ("Reshape", "Resize", "Pad", "Slice", "Expand") for node in model.graph.node)
 
 
 def readers(model: ModelProto) -> dict[str, list[NodeProto]]:

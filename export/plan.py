@@ -25,6 +25,10 @@ class Plan(NamedTuple):
     skipped: list[str]
 
 
+def _variant_names() -> list[str]:
+    return [f"{backend}/{each}" for backend in BACKENDS for each in exporter_class(backend).precisions]
+
+
 def plan_export(settings: Export) -> Plan:
     """Work out the variants. A format whose converter is missing is left out, unless the user named it."""
     profile = resolve_profile(settings.profile) if settings.profile else None
@@ -45,4 +49,6 @@ def plan_export(settings: Export) -> Plan:
         raise UnavailableError("\n".join(skipped))
     if not precisions:
         raise CckdError(f"The profile {settings.profile} lists no variant that cckd exports.")
+    if settings.default and settings.default not in _variant_names():
+        raise unknown("default variant", settings.default, _variant_names())
     return Plan(profile, precisions, min(profile.opset, _OPSET) if profile else _OPSET, skipped)

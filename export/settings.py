@@ -12,6 +12,10 @@ class Export(Settings, frozen=True, kw_only=True):
     backends: tuple[str, ...] = ()
     #: In percentage points.
     budget: Amount = 0.5
+    #: The variant to prefer, as "backend/precision". Empty takes the fastest that is within the budget.
+    default: str = ""
+    #: False leaves out the repairs that change a file's speed or size, and the slow one after them.
+    all_repairs: bool = True
     calibration_images: Count = 256
     finetune_steps: Count = 200
     seed: Whole = 0

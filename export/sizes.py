@@ -28,12 +28,12 @@ class Size(msgspec.Struct, frozen=True, kw_only=True):
     uncounted: dict[str, int]
 
 
-def count_macs(module: nn.Module, image_size: int) -> tuple[int, dict[str, int]]:
-    """Return fvcore's count for one 3 x size x size image in eval mode, and the operators that it left out."""
+def count_macs(module: nn.Module, image_size: int, channels: int = 3) -> tuple[int, dict[str, int]]:
+    """Return fvcore's count for one image in eval mode, and the operators that it left out."""
     with quiet():
         from fvcore.nn import FlopCountAnalysis
 
-        analysis = FlopCountAnalysis(module.eval(), torch.zeros(1, 3, image_size, image_size))
+        analysis = FlopCountAnalysis(module.eval(), torch.zeros(1, channels, image_size, image_size))
         return int(analysis.total()), dict(analysis.unsupported_ops())
 
 

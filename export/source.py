@@ -21,7 +21,7 @@ from .ranges import Ranges
 
 @dataclass(frozen=True)
 class Source:
-    """A classifier that takes N x 3 x H x W pixels from 0 to 255: a PyTorch module, or an ONNX graph."""
+    """A classifier that takes N x C x H x W pixels from 0 to 255: a PyTorch module, or an ONNX graph."""
 
     arch: str
     classes: list[str]
@@ -51,9 +51,9 @@ class FloatModel:
     @cached_property
     def graph(self) -> ModelProto:
         """The ONNX graph. Copy it before changing it."""
-        return (
-            self.model if isinstance(self.model, ModelProto) else trace(self.model, self.calibration.size, self.opset)
-        )
+        if isinstance(self.model, ModelProto):
+            return self.model
+        return trace(self.model, self.calibration.size, self.opset, self.calibration.channels)
 
     @cached_property
     def graph_ranges(self) -> Ranges:

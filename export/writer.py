@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ..distill.scaling import usual_side
 from ..distill.scenes import Scenes
 from ..runtime.board import resolve_profile
 from ..runtime.bundle import ranked
@@ -27,15 +28,18 @@ log = logging.getLogger(__name__)
 _TOOLS = ("cckd", "torch", "timm", "onnx", "onnxruntime", "pillow")
 
 
-def write_bundle(source: Source, scenes: Scenes, settings: Export, out: Path) -> Manifest:
-    """Export `source` to the folder `out`, which is replaced if it is a bundle. Only train and val images are read."""
+def write_bundle(source: Source, scenes: Scenes, settings: Export, out: Path, judge: Judge | None = None) -> Manifest:
+    """Export `source` to the folder `out`, which is replaced if it is a bundle. Only train and val images are read.
+
+    A caller that has a `judge` of this source spares the work of making another.
+    """
     plan = plan_export(settings)
     for reason in plan.skipped:
         log.warning("Not exported: %s", reason)
     calibration = Calibration(scenes, source.preprocess.size, settings.calibration_images, settings.seed)
     plain = FloatModel(source.model, calibration, plan.opset)
     with staged(out) as (folder, scratch):
-        judge = Judge(source, scenes, scratch)
+        judge = judge or Judge(source, scenes, scratch)
         ladder = Ladder(plain, judge, settings, scratch)
         variants, tools = [], list(_TOOLS)
         for backend, precisions in plan.precisions.items():
@@ -53,7 +57,7 @@ def write_bundle(source: Source, scenes: Scenes, settings: Export, out: Path) ->
 
         if not variants:
             raise CckdError(f"{source.arch} can be exported to none of: {', '.join(plan.precisions)}.")
-        variants = [_judged(variant, folder, judge, settings.budget) for variant in variants]
+        variants = [_judged(variant, folder, judge, settings) for variant in variants]
         here = resolve_profile(None)
         sound = ranked(variants, plan.profile or here, here.name)
         if not sound:
@@ -70,6 +74,7 @@ def write_bundle(source: Source, scenes: Scenes, settings: Export, out: Path) ->
             source_sha256=source.sha256,
             tools={name: importlib.metadata.version(name) for name in tools},
             reference=judge.reference,
+            scene_size=usual_side([scenes.samples[index].path for index in scenes.train], scenes.bands),
         )
         write_json(folder / MANIFEST_NAME, manifest)
     return manifest
@@ -102,13 +107,14 @@ def _write_variant(
     )
 
 
-def _judged(variant: Variant, folder: Path, judge: Judge, budget: float) -> Variant:
+def _judged(variant: Variant, folder: Path, judge: Judge, settings: Export) -> Variant:
     """Add the verdict and the latency. Timing waits until all is converted, so that the variants meet one load."""
+    budget, preferred = settings.budget, variant.name == settings.default
     within_budget = not variant.validation or expected_loss(variant.validation) <= budget
-    if not within_budget:
+    if not within_budget and not preferred:
         log.warning(
             "%s is over the budget of %s points. It is in the bundle, but never the default.", variant.name, budget
         )
     runs_here = exporter_class(variant.backend).scored_in == variant.backend
     latency = judge.latency(variant.backend, folder / variant.file, variant.precision) if runs_here else None
-    return replace(variant, within_budget=within_budget, latency_ms=latency)
+    return replace(variant, within_budget=within_budget, preferred=preferred, latency_ms=latency)

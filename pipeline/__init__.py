@@ -8,16 +8,20 @@ if TYPE_CHECKING:
     from .comparison import compare
     from .demonstration import demo
     from .exporting import export
+    from .fitting.job import fit
     from .jobs import distill, run, teacher
+    from .reporting import write_report
 
-__all__ = ["compare", "demo", "distill", "export", "run", "teacher"]
+__all__ = ["compare", "demo", "distill", "export", "fit", "run", "teacher", "write_report"]
 __getattr__ = lazy_exports(
     __name__,
     {
         "comparison": ["compare"],
         "demonstration": ["demo"],
         "exporting": ["export"],
+        "fitting.job": ["fit"],
         "jobs": ["distill", "run", "teacher"],
+        "reporting": ["write_report"],
     },
     "train",
 )

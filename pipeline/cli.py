@@ -6,7 +6,7 @@ from ..runtime.cli import BOARD_COMMANDS, Commands
 
 _OWN = {
     name: f"{__package__}.commands.{name}"
-    for name in ("demo", "run", "teacher", "distill", "export", "compare", "size", "pack")
+    for name in ("demo", "run", "teacher", "distill", "export", "compare", "fit", "report", "size", "pack")
 }
 
 main = click.version_option(package_name="cckd", prog_name="cckd")(

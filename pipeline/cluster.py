@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from pathlib import Path
 from typing import Any, Self
 
@@ -32,6 +33,10 @@ class Cluster:
         if missing:
             raise listing("Every worker must see the data and the run folder at the same paths as here", missing)
 
+    def worker_count(self) -> int:
+        """Count the workers that have joined."""
+        return len(self._client.nthreads())
+
     def map[R](self, function: Callable[..., R], calls: Sequence[tuple[Any, ...]]) -> Iterator[R]:
         """Yield each call's result as it ends. A lost worker's call moves to another. A failure is raised last."""
         if calls and not self._client.nthreads():
@@ -40,7 +45,12 @@ class Cluster:
         for future in self._dask.as_completed(futures, loop=self._client.loop):
             if future.status == "finished":
                 yield future.result()
-        self._client.gather(futures)
+        try:
+            self._client.gather(futures)
+        except self._dask.KilledWorker as error:
+            raise CckdError(f"Every worker that took one student died, perhaps for lack of memory. {error}") from error
+        except CancelledError as error:
+            raise CckdError(f"The Dask scheduler dropped the work. Repeat the command to go on. {error}") from error
 
     def __enter__(self) -> Self:
         return self

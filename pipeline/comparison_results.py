@@ -34,6 +34,13 @@ class Comparison(msgspec.Struct, kw_only=True):
     cache_seconds: float = 0.0
     results: list[Result] = []
 
+    def by_method(self) -> dict[str, dict[int, Result]]:
+        """Return the results by method, then by seed."""
+        methods: defaultdict[str, dict[int, Result]] = defaultdict(dict)
+        for result in self.results:
+            methods[result.method][result.seed] = result
+        return dict(methods)
+
 
 def mean_with_interval(values: Sequence[float], sign: str = "") -> str:
     """Format a mean with the half-width of its 95% Student's t interval, which one value does not have."""
@@ -43,11 +50,9 @@ def mean_with_interval(values: Sequence[float], sign: str = "") -> str:
     return f"{mean} ± {stats.t.ppf(0.975, len(values) - 1) * statistics.stdev(values) / len(values) ** 0.5:.2f}"
 
 
-def format_comparison(comparison: Comparison) -> str:
-    """Lay out each method's mean, and its difference seed by seed from `none` and `kd`, or else from the first."""
-    methods: defaultdict[str, dict[int, Result]] = defaultdict(dict)
-    for result in comparison.results:
-        methods[result.method][result.seed] = result
+def comparison_table(comparison: Comparison) -> tuple[list[str], list[list[str]]]:
+    """Tabulate each method's mean, and its difference seed by seed from `none` and `kd`, or else from the first."""
+    methods = comparison.by_method()
     references = [name for name in ("none", "kd") if name in methods] or list(methods)[:1]
 
     def gain(method: str, reference: str) -> str:
@@ -67,6 +72,12 @@ def format_comparison(comparison: Comparison) -> str:
         for method, seeds in methods.items()
     ]
     headers = ["Method", "Seeds", "Validation %", "Test %", *(f"Against {name}" for name in references), "Seconds"]
+    return headers, rows
+
+
+def format_comparison(comparison: Comparison) -> str:
+    """Lay out what `cckd compare` prints."""
+    headers, rows = comparison_table(comparison)
     notes = f"{comparison.student} on {comparison.test_images} test images. ± is a 95% interval over seeds."
     if comparison.teacher.arch:
         notes += (

@@ -3,19 +3,22 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Annotated, Any, TypedDict
 
 import msgspec
 
 from ..distill.settings import Distillation, Settings, Share, Training, Whole
 from ..export.settings import Export
+from ..runtime.bands import MAX_BANDS, band_numbers
 from ..runtime.errors import CckdError, unknown
-from ..runtime.files import StrPath, read_toml
+from ..runtime.files import StrPath, check_format, convert, read_toml
+from ..runtime.named_data import data_path
 
 FORMAT = 1
 _RECIPES = Path(__file__).parent / "recipes"
 
 type Table = dict[str, Any]
+type Band = Annotated[int, msgspec.Meta(ge=1, le=MAX_BANDS)]
 
 
 class Config(Settings, frozen=True, kw_only=True):
@@ -27,6 +30,8 @@ class Config(Settings, frozen=True, kw_only=True):
     seed: Whole = 0
     train_ratio: Share = 0.8
     val_ratio: Share = 0.1
+    #: The bands to use, counted from 1. Empty suits grey and three-band images.
+    bands: Annotated[tuple[Band, ...], msgspec.Meta(max_length=MAX_BANDS)] = ()
     #: A teacher that is already trained. Empty fine-tunes one.
     teacher_checkpoint: str = ""
     teacher: Training
@@ -55,6 +60,7 @@ class Options(TypedDict, total=False):
     image_size: int | None
     teacher_image_size: int | None
     seed: int | None
+    bands: Sequence[int] | str | None
 
 
 _KEYS = {
@@ -72,6 +78,7 @@ _KEYS = {
     "image_size": "student.image_size",
     "teacher_image_size": "teacher.image_size",
     "seed": "seed",
+    "bands": "bands",
 }
 
 
@@ -83,7 +90,11 @@ def recipe_names() -> list[str]:
 def resolve_config(data: StrPath, options: Options, saved: Config | None = None) -> Config:
     """Work out every setting. With `saved`, the options change that run's settings in place of a recipe's."""
     path = options.get("config")
-    chosen = _merged(_read_table(path) if path else {}, _option_table(options), {"data": os.path.abspath(data)})
+    table = _read_table(path) if path else {}
+    if not saved and table.keys() >= {"format", "recipe", "data", "teacher", "student", "distill"}:
+        # A run's own file is complete. What its recipe has gained since must not change its repeat.
+        saved, table = convert(table, Config, path), {}
+    chosen = _merged(table, _option_table(options), {"data": data_path(data)})
     name = chosen.get("recipe", saved.recipe if saved else "quick")
     if name not in recipe_names():
         raise unknown("recipe", name, recipe_names())
@@ -96,12 +107,13 @@ def resolve_config(data: StrPath, options: Options, saved: Config | None = None)
         turned_off = isinstance(chosen.get(role), dict) and chosen[role].get("pretrained") is False
         if turned_off and base[role].get("pretrained", True):
             base = _merged(base, {role: from_scratch})
-    return _convert(_merged(base, chosen), f"the settings in {path} and the options" if path else "the options")
+    origin = f"the settings in {path} and the options" if path else "the options"
+    return convert(_merged(base, chosen), Config, origin)
 
 
 def read_config(path: Path) -> Config:
     """Read a run's config.toml."""
-    return _convert(_read_table(path), str(path))
+    return convert(_read_table(path), Config, path)
 
 
 def differences(old: Config, new: Config) -> Iterator[tuple[str, object, object]]:
@@ -112,16 +124,10 @@ def differences(old: Config, new: Config) -> Iterator[tuple[str, object, object]
 
 def _read_table(path: StrPath) -> Table:
     table = read_toml(path, dict)
-    if isinstance(found := table.get("format"), int) and found > FORMAT:
-        raise CckdError(f"{path} has format {found}, and this cckd reads up to {FORMAT}. Upgrade cckd.")
+    if not table:
+        raise CckdError(f"{path} holds no settings. Write one a line, such as: seed = 1")
+    check_format(table.get("format"), FORMAT, path)
     return table
-
-
-def _convert(table: Table, origin: str) -> Config:
-    try:
-        return msgspec.convert(table, Config)
-    except msgspec.ValidationError as error:
-        raise CckdError(f"Cannot use {origin}: {str(error).replace('$.', '')}") from error
 
 
 def _option_table(options: Options) -> Table:
@@ -132,6 +138,8 @@ def _option_table(options: Options) -> Table:
         is_file = os.path.isfile(teacher) or os.path.isfile(Path(teacher) / "teacher.safetensors")
         if is_file or os.sep in str(teacher) or Path(teacher).suffix in (".safetensors", ".pt", ".pth"):
             given["teacher_checkpoint"] = os.path.abspath(given.pop("teacher.arch"))
+    if isinstance(bands := given.get("bands"), str):
+        given["bands"] = band_numbers(bands)
     if folder := given.get("distill.unlabelled"):
         given["distill.unlabelled"] = os.path.abspath(folder)
     if profile := given.get("export.profile"):

@@ -2,13 +2,14 @@
 
 import shlex
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from ..distill.checkpoint import has_card
+from ..distill.checkpoint import Card, has_card, read_card
+from ..distill.scaling import select_bands
 from ..distill.scenes import Scenes
 from ..distill.split import training_classes
 from ..export.folder import check_replaceable, locked
@@ -19,9 +20,11 @@ from ..export.writer import write_bundle
 from ..runtime.bundle import Bundle
 from ..runtime.dataset import Sample, class_name, read_dataset
 from ..runtime.errors import CckdError
-from ..runtime.files import StrPath, write_json
+from ..runtime.files import StrPath, convert, write_json
 from ..runtime.preprocess import Preprocess
 from .config import Config
+from .lending import lent_teacher
+from .page import add_page
 from .report import Report, measure_run
 from .run_folder import RunFolder
 
@@ -96,21 +99,45 @@ def export(
     return Bundle(out)
 
 
-def open_scenes(samples: Sequence[Sample], config: Config, folder: Path, unlabelled: Sequence[str] = ()) -> Scenes:
-    """Decode and split a run's images, at the sizes of both its networks."""
-    inputs = [Preprocess.rgb(each.image_size) for each in (config.teacher, config.student)]
+def open_scenes(
+    samples: Sequence[Sample],
+    config: Config,
+    folder: Path,
+    unlabelled: Sequence[str] = (),
+    disk: Path | None = None,
+    sizes: Iterable[int] = (),
+) -> Scenes:
+    """Decode and split the images of the run in `folder`, at the sizes of both its networks and any other `sizes`.
+
+    A lent teacher brings its own bands and scaling. The cache goes on the disk that holds `disk`, or else `folder`.
+    """
+    inputs, selection = [*map(Preprocess.rgb, (config.teacher.image_size, config.student.image_size, *sizes))], None
+    if lent := lent_teacher(RunFolder(folder), config):
+        inputs = [each.with_bands(read_card(lent, Card).preprocess.bands) for each in inputs]
+    else:
+        selection = select_bands([each.path for each in samples], config.bands)
+    ratios = config.train_ratio, config.val_ratio
     return Scenes(
-        samples, inputs, folder, config.train_ratio, config.val_ratio, seed=config.seed, unlabelled=unlabelled
+        samples, inputs, disk or folder, *ratios, seed=config.seed, unlabelled=unlabelled, selection=selection
     )
 
 
 def export_and_report(folder: RunFolder, config: Config, scenes: Scenes, preparation_seconds: float = 0) -> Report:
-    """Export a run's student into its folder, score everything on the test split, and write report.json."""
+    """Export a run's student into its folder, score everything on the test split, and write both reports."""
     start = time.perf_counter()
     write_bundle(checkpoint_source(folder.student), scenes, config.export, folder.bundle)
+    return write_reports(folder, config, scenes, time.perf_counter() - start, preparation_seconds)
+
+
+def write_reports(
+    folder: RunFolder, config: Config, scenes: Scenes, export_seconds: float, other_seconds: float
+) -> Report:
+    """Score a run that has its bundle on the test split, and write report.json and the page."""
     folder.report.unlink(missing_ok=True)
-    report = measure_run(folder, config, scenes, time.perf_counter() - start, preparation_seconds)
+    folder.page.unlink(missing_ok=True)
+    report = measure_run(folder, config, scenes, export_seconds, other_seconds)
     write_json(folder.report, report)
+    add_page(folder, scenes)
     return report
 
 
@@ -120,7 +147,7 @@ def _export_run(folder: RunFolder, out: StrPath | None, chosen: Mapping[str, obj
         raise CckdError(f"{folder.path} has no student yet. Run: cckd distill {shlex.quote(str(folder.path))}")
     target = Path(out) if out else folder.bundle
     config = replace(config, export=_settings(config.export, chosen, target))
-    with open_scenes(read_dataset(folder.split), config, target) as scenes:
+    with open_scenes(read_dataset(folder.split), config, folder.path, disk=target) as scenes:
         folder.check_data(scenes, [folder.student])
         if target.resolve() == folder.bundle.resolve():
             with locked(folder.path):
@@ -133,10 +160,7 @@ def _export_run(folder: RunFolder, out: StrPath | None, chosen: Mapping[str, obj
 def _settings(base: Export, chosen: Mapping[str, object], out: Path) -> Export:
     """Apply the user's choices, and refuse at once what export would refuse later."""
     table = msgspec.to_builtins(base) | {name: value for name, value in chosen.items() if value is not None}
-    try:
-        settings = msgspec.convert(table, Export)
-    except msgspec.ValidationError as error:
-        raise CckdError(f"Cannot use the options: {str(error).replace('$.', '')}") from error
+    settings = convert(table, Export, "the options")
     plan_export(settings)
     check_replaceable(out)
     return settings

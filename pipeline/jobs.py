@@ -10,6 +10,7 @@ from ..distill.checkpoint import Card, read_card
 from ..runtime.files import StrPath
 from .config import Options, resolve_config
 from .exporting import export_and_report
+from .page import add_page
 from .preparation import Job, prepare
 from .report import Report, read_report
 from .run_folder import RunFolder
@@ -36,6 +37,8 @@ def run(data: StrPath, out: StrPath, **options: Unpack[Options]) -> Report:
         _train(job)
         if job.folder.report.exists() and job.folder.bundle.exists() and not job.student:
             log.info("%s is already finished.", out)
+            if not job.folder.page.exists() and not ranks.rank():
+                add_page(job.folder, job.scenes)
         elif not ranks.rank():
             export_and_report(job.folder, job.config, job.scenes, preparation)
         ranks.wait()
@@ -66,4 +69,5 @@ def _train(job: Job) -> None:
     if job.student:
         paths = (folder.student, folder.teacher, folder.cache)
         stages.distil(job.student, job.scenes, config.student, config.distill, config.seed, *paths)
+    if folder.student.exists():
         shutil.rmtree(folder.cache, ignore_errors=True)

@@ -7,10 +7,8 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from ..distill import ranks, stages
-from ..distill.checkpoint import Card, load_checkpoint, read_card
+from ..distill.checkpoint import load_checkpoint, progress_path
 from ..distill.losses import create_losses, method_terms
 from ..distill.network import Network, preprocess_for
 from ..distill.scenes import Scenes
@@ -20,9 +18,11 @@ from ..export.plan import plan_export
 from ..runtime.dataset import read_dataset
 from ..runtime.errors import CckdError
 from ..runtime.files import StrPath, atomic_path
+from ..runtime.preprocess import BandRule
 from ..runtime.walk import walk_images
 from .config import Config
 from .exporting import open_scenes
+from .lending import adopt_teacher, lent_teacher
 from .run_folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -46,10 +46,9 @@ def prepare(folder: RunFolder, config: Config, data: StrPath, methods: Sequence[
     `methods` are those of the students to come. With no method at all, only the teacher is wanted.
     """
     distilling = [method for method in methods if method_terms(method)]
-    lent = _lent_teacher(folder, config)
+    lent = lent_teacher(folder, config)
     if lent:
-        card = read_card(lent, Card)
-        config = replace(config, teacher=replace(config.teacher, arch=card.arch, image_size=card.preprocess.size))
+        config = adopt_teacher(config, lent)
     for settings in (config.teacher, config.student):
         preprocess_for(settings.arch, settings.image_size)
     plan_export(config.export)
@@ -61,17 +60,23 @@ def prepare(folder: RunFolder, config: Config, data: StrPath, methods: Sequence[
         raise CckdError("The method none has no teacher to label images. Leave out --unlabelled.")
     unlabelled = unlabelled_paths(config) if distilling else []
 
-    mentor = pupil = None
-    if (distilling or not methods) and not lent and not folder.teacher.exists():
-        mentor = stages.start_network(config.teacher, classes, config.seed)
-    if methods and not folder.student.exists():
-        pupil = stages.start_network(config.student, classes, config.seed)
-        if distilling:
-            probes = pupil.probe(), (mentor or load_checkpoint(lent or folder.teacher).network).probe()
-            for method in distilling:
-                create_losses(method, config.distill.losses, *probes)
+    def start_networks(bands: BandRule) -> tuple[Network | None, Network | None]:
+        mentor = pupil = None
+        if (distilling or not methods) and not lent and not folder.teacher.exists():
+            mentor = stages.start_network(config.teacher, classes, config.seed, bands)
+        if methods and not folder.student.exists():
+            pupil = stages.start_network(config.student, classes, config.seed, bands)
+            if distilling:
+                probes = pupil.probe(), (mentor or load_checkpoint(lent or folder.teacher).network).probe()
+                for method in distilling:
+                    create_losses(method, config.distill.losses, *probes)
+        return mentor, pupil
 
+    # Any scaling is known only once the images are read, and a network that cannot work should fail before that.
+    networks = start_networks("RGB")
     with open_scenes(samples, config, folder.path, unlabelled) as scenes:
+        if scenes.bands != "RGB":
+            networks = start_networks(scenes.bands)
         if lent:
             stages.check_teacher(load_checkpoint(lent), lent, scenes)
         with nullcontext() if ranks.rank() else locked(folder.path):
@@ -87,7 +92,7 @@ def prepare(folder: RunFolder, config: Config, data: StrPath, methods: Sequence[
                     "The teacher will label %d more images. %d are left out, since they repeat another's pixels.",
                     *(len(scenes.unlabelled), len(unlabelled) - len(scenes.unlabelled)),
                 )
-            yield Job(folder, config, scenes, mentor, pupil)
+            yield Job(folder, config, scenes, *networks)
 
 
 def unlabelled_paths(config: Config) -> list[str]:
@@ -103,18 +108,8 @@ def _begin(folder: RunFolder, config: Config, scenes: Scenes, lent: Path | None)
     folder.check_settings(config)
     folder.check_data(scenes, folder.students() if lent else [folder.teacher, *folder.students()])
     folder.save(config, scenes)
+    for finished in filter(Path.exists, [folder.teacher, *folder.students()]):
+        progress_path(finished).unlink(missing_ok=True)  # A kill can come between the checkpoint and this.
     if lent and lent != folder.teacher:
         with atomic_path(folder.teacher) as scratch:
             shutil.copyfile(lent, scratch)
-
-
-def _lent_teacher(folder: RunFolder, config: Config) -> Path | None:
-    """Return the teacher that another run trained: the run's own copy, once it has one."""
-    if not config.teacher_checkpoint:
-        return None
-    if folder.teacher.exists():
-        return folder.teacher
-    path = Path(config.teacher_checkpoint)
-    if not path.exists():
-        raise CckdError(f"The teacher {path} does not exist. Give a timm name, or a run's teacher.safetensors.")
-    return RunFolder(path).teacher if path.is_dir() else path

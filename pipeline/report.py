@@ -7,16 +7,21 @@ from pathlib import Path
 
 import msgspec
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from ..distill.checkpoint import load_checkpoint
+from ..distill.device import CPU_FP32
+from ..distill.network import Network
 from ..distill.scenes import Scenes
-from ..distill.stages import label_images
 from ..runtime.benchmarking import benchmark, model_row, variant_table
 from ..runtime.bundle import Bundle
 from ..runtime.files import read_json
-from ..runtime.manifest import Choice
+from ..runtime.machine import core_count
+from ..runtime.manifest import Choice, Latency
 from ..runtime.results import Device, VariantResult
+from ..runtime.timing import percentiles, time_calls
+from .answers import network_answers
 from .config import Config
 from .run_folder import RunFolder
 
@@ -48,6 +53,8 @@ class Model(msgspec.Struct, frozen=True, kw_only=True):
     bytes: int | None = None
     epochs: int | None = None
     images_seen: int | None = None
+    #: In PyTorch, in fp32 on the CPU, at batch 1.
+    latency_ms: Latency | None = None
 
 
 class Seconds(msgspec.Struct, frozen=True, kw_only=True):
@@ -72,6 +79,11 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     seconds: Seconds
     device: Device
 
+    @property
+    def default_variant(self) -> VariantResult:
+        """The figures of the bundle's default."""
+        return next(each for each in self.variants if Choice(each.backend, each.precision) == self.default)
+
 
 def read_report(folder: RunFolder) -> Report:
     """Read a finished run's report.json."""
@@ -86,8 +98,8 @@ def measure_run(
     log.info("Scoring the test split")
     teacher, teacher_seconds = Model(), 0.0
     if folder.teacher.exists():
-        teacher, _, teacher_seconds = measure_model(folder.teacher, scenes)
-    student, labels, student_seconds = measure_model(folder.student, scenes)
+        teacher, _, teacher_seconds = measure_model(folder.teacher, scenes, timed=True)
+    student, labels, student_seconds = measure_model(folder.student, scenes, timed=True)
     bundle = Bundle(folder.bundle)
     # `scenes.test` is sorted by class, and the benchmark goes through split.csv from the top.
     measured = benchmark(bundle, folder.split, quick=True, reference_labels=labels[np.argsort(scenes.test)])
@@ -115,10 +127,10 @@ def measure_run(
     )
 
 
-def measure_model(path: Path, scenes: Scenes) -> tuple[Model, NDArray[np.int64], float]:
+def measure_model(path: Path, scenes: Scenes, timed: bool = False) -> tuple[Model, NDArray[np.int64], float]:
     """Return a checkpoint's figures, its labels for the test split, and its training time."""
     network, card, _ = load_checkpoint(path)
-    labels = label_images(network, scenes, scenes.test)
+    labels = network_answers(network, path, scenes).labels
     model = Model(
         arch=card.arch,
         method=card.method,
@@ -129,8 +141,29 @@ def measure_model(path: Path, scenes: Scenes) -> tuple[Model, NDArray[np.int64],
         bytes=path.stat().st_size,
         epochs=len(card.history),
         images_seen=sum(epoch.images for epoch in card.history),
+        latency_ms=time_network(network, scenes) if timed else None,
     )
     return model, labels, card.seconds
+
+
+@torch.no_grad()
+def time_network(network: Network, scenes: Scenes) -> Latency:
+    """Time a network on one image in fp32, with all the CPU's cores or with one, whichever is faster.
+
+    Where other work holds a core, PyTorch's threads wait for each other at every layer. That can take hundreds of
+    times as long as one thread does, and would inflate the exported file's speed-up as much.
+    """
+    image = CPU_FP32.images(scenes.read(scenes.test[:1], network.preprocess.size))
+    CPU_FP32.place(network).eval()
+    threads, latencies = torch.get_num_threads(), []
+    try:
+        for count in {1, core_count()}:
+            torch.set_num_threads(count)
+            times_ms = time_calls(lambda: network(image), seconds=0.3, least_runs=10, warm_up_runs=3)
+            latencies.append(percentiles(times_ms))
+    finally:
+        torch.set_num_threads(threads)
+    return min(latencies, key=lambda each: each.p50)
 
 
 def format_report(report: Report, folder: RunFolder) -> str:
@@ -145,13 +178,12 @@ def format_report(report: Report, folder: RunFolder) -> str:
         rows.insert(
             0, model_row("teacher", teacher.accuracy, teacher.bytes, f"{teacher.arch}, {teacher.image_size} px")
         )
-    default = f"{report.default.backend}/{report.default.precision}"
-    file = next(each.file for each in report.variants if each.name == default)
+    default = report.default_variant
     minutes, seconds = divmod(round(report.seconds.total), 60)
     return (
-        f"{variant_table(report.variants, rows, default)}\n\n"
+        f"{variant_table(report.variants, rows, default.name)}\n\n"
         f"Accuracy is on {report.data.test} test images, and agreement is with the PyTorch student. "
         f"Latency is at batch 1 on {report.device.cpu}.\n"
-        f"The run took {minutes} min {seconds} s. Its default is {folder.bundle / file}; try: "
+        f"The run took {minutes} min {seconds} s. Its default is {folder.bundle / default.file}; try: "
         f"cckd predict {shlex.quote(str(folder.bundle))} IMAGE"
     )

@@ -1,6 +1,6 @@
 """A run's folder: where each file is, and the rule that one run never overwrites another."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import msgspec
@@ -25,14 +25,24 @@ class RunFolder:
         self.cache = self.path / "cache"
         self.bundle = self.path / "bundle"
         self.report = self.path / "report.json"
+        self.page = self.path / "report.html"
+        self.int8_answers = self.path / "int8.answers"
         #: Those of `compare`.
         self.compared = self.path / "students"
         self.comparison = self.path / "compare.json"
+        #: Those of `fit`.
+        self.candidates = self.path / "candidates"
+        self.search = self.path / "fit.json"
+        self.probe_kit = self.path / "probe-kit.tar.gz"
+
+    def compared_student(self, method: str, seed: int) -> Path:
+        """Return the checkpoint of one student of a comparison."""
+        return self.compared / f"{method}-{seed}.safetensors"
 
     def students(self) -> list[Path]:
         """List the checkpoints of the students that have begun to train here, finished or not."""
-        found = (self.student, progress_path(self.student), *sorted(self.compared.glob("*.safetensors")))
-        return [path for path in found if path.exists()]
+        others = sorted(path for each in (self.compared, self.candidates) for path in each.glob("*.safetensors"))
+        return [path for path in (self.student, progress_path(self.student), *others) if path.exists()]
 
     def read_config(self) -> Config:
         """Return the run's settings."""
@@ -50,12 +60,15 @@ class RunFolder:
             return
         fixed: tuple[str, ...] = ()
         if self.teacher.exists() or progress_path(self.teacher).exists() or self.students():
-            fixed += ("seed", "train_ratio", "val_ratio", "teacher")
+            fixed += ("seed", "train_ratio", "val_ratio", "bands", "teacher")
         if self.students():
             fixed += ("student", "distill")
         if self.bundle.exists():
             fixed += ("export",)
-        changes = [each for each in differences(self.read_config(), config) if each[0].startswith(fixed)]
+        self.refuse_changes([each for each in differences(self.read_config(), config) if each[0].startswith(fixed)])
+
+    def refuse_changes(self, changes: Sequence[tuple[str, object, object]]) -> None:
+        """Raise an error that lists these settings, each with its old and new value, if there are any."""
         if changes:
             raise listing(
                 f"{self.path} holds a different run. Repeat its settings, or start a run with another --out",

@@ -8,6 +8,8 @@ from typing import List, Literal, Optional
 
 import msgspec
 
+from .tables import convert_table, load_table
+
 BACKENDS = ("onnxruntime", "openvino", "tflite", "tensorrt")
 PRECISIONS = ("fp32", "fp16", "int8")
 
@@ -81,10 +83,6 @@ def load_profile(name: str | os.PathLike[str]) -> Profile:
     if not os.path.isfile(path):
         raise ProfileError(f"Unknown profile '{name}'; choose from {', '.join(names)}, or give a TOML file's path.")
     try:
-        settings = msgspec.toml.decode(path.read_text(encoding="utf-8-sig"))
-        strangers = [key for key in settings if key not in Profile.__struct_fields__]
-        if strangers:
-            raise ValueError(f"unknown key '{strangers[0]}'; choose from {', '.join(Profile.__struct_fields__)}")
-        return msgspec.convert(settings, Profile)
-    except (OSError, ValueError, msgspec.DecodeError) as error:
+        return convert_table(load_table(path), Profile)
+    except ValueError as error:
         raise ProfileError(f"Cannot use the profile {path}: {error}") from error

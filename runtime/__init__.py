@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .doctor import diagnose
     from .engines import build
     from .gate import check
+    from .mapping import map_raster
 
 __all__ = [
     "CckdError",
@@ -30,6 +31,7 @@ __all__ = [
     "build",
     "check",
     "diagnose",
+    "map_raster",
     "predict",
 ]
 __getattr__ = lazy_exports(
@@ -40,5 +42,6 @@ __getattr__ = lazy_exports(
         "doctor": ["diagnose"],
         "engines": ["build"],
         "gate": ["check"],
+        "mapping": ["map_raster"],
     },
 )

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import re
 from pathlib import Path
 from typing import Iterable
 
@@ -11,17 +13,23 @@ from .errors import CckdError, UnavailableError, unknown
 from .files import StrPath, read_json, sha256_file
 from .manifest import FORMAT, MANIFEST_NAME, Manifest, Variant
 
+# ONNX names a file of external weights under the key "location", after its length, which protobuf lets end in a 0.
+# TensorRT would look for that file in the working folder, and an older ONNX Runtime anywhere.
+_EXTERNAL_DATA = re.compile(rb"location(?<=[\x08\x00]location)")
+
 
 def ranked(variants: Iterable[Variant], profile: Profile, timed_on: str) -> list[Variant]:
     """Return the variants that are within the accuracy budget, the fastest on this profile's board first.
 
     Export's timings rank them on the kind of machine that made them, and the profile's order does elsewhere.
+    A preferred variant leads on any board that runs it.
     """
     places = {name: place for place, name in enumerate(profile.variants)}
-    sound = sorted((each for each in variants if each.within_budget), key=lambda v: places.get(v.name, len(places)))
+    sound = [each for each in variants if each.within_budget or each.preferred]
+    sound.sort(key=lambda each: places.get(each.name, len(places)))
     if profile.name == timed_on and all(each.latency_ms for each in sound if each.name in places):
         sound.sort(key=lambda each: each.latency_ms.p50 if each.latency_ms else float("inf"))
-    return sound
+    return sorted(sound, key=lambda each: not (each.preferred and each.name in places))
 
 
 class Bundle:
@@ -71,7 +79,11 @@ class Bundle:
 
     def verify(self, variant: Variant) -> Path:
         """Check that a variant's files are inside the bundle and are what was exported. Return the one to open."""
-        for name in dict.fromkeys((variant.file, *variant.sha256)):
+        names = [variant.file, *variant.sha256]
+        # OpenVINO reads this file whether or not the manifest lists it.
+        if os.path.lexists(self.folder / (weights := os.path.splitext(variant.file)[0] + ".bin")):
+            names.append(weights)
+        for name in names:
             path = self.folder / name
             if name in self._verified:
                 continue
@@ -79,8 +91,12 @@ class Bundle:
                 raise CckdError(f"{self.folder / MANIFEST_NAME} names a file outside the bundle: {name}")
             if not path.is_file():
                 raise CckdError(f"{path} is missing. Copy the whole bundle again.")
+            if self.folder.resolve() not in path.resolve().parents:
+                raise CckdError(f"{path} is a link that leads outside the bundle. Copy the bundle with cp -RL.")
             if sha256_file(path) != variant.sha256.get(name):
                 raise CckdError(f"{path} is damaged or was changed: its SHA-256 is not the manifest's.")
+            if name == variant.file and _EXTERNAL_DATA.search(path.read_bytes()):
+                raise CckdError(f"{path} takes weights from another file, as no graph of cckd's does. Export it again.")
             self._verified.add(name)
         return self.folder / variant.file
 

@@ -84,8 +84,9 @@ class Classifier:
             return self._model
 
     def predict(self, images: ImageSource | Iterable[ImageSource]) -> list[Prediction]:
-        """Label one image or many: paths, folders, Pillow images, or RGB uint8 arrays of any size.
+        """Label one image or many: paths, folders, Pillow images, or H x W x bands arrays of any size.
 
+        An array holds what a file would: RGB uint8 pixels or, for a model with its own bands, every band unscaled.
         Always returns a list, in the order given. Raises ImageError at the first image that cannot be read.
         """
         predictions = []

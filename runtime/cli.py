@@ -14,7 +14,8 @@ import click
 from .errors import CckdError
 
 BOARD_COMMANDS = {
-    name: f"{__package__}.commands.{name}" for name in ("predict", "benchmark", "check", "build", "doctor", "profiles")
+    name: f"{__package__}.commands.{name}"
+    for name in ("predict", "map", "benchmark", "check", "build", "probe", "doctor", "profiles")
 }
 
 
@@ -50,8 +51,10 @@ class Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
             ctx.exit(130)
-        except (CckdError, OSError) as error:
+        except CckdError as error:
             raise CouldNotRun(str(error)) from error
+        except OSError as error:
+            raise CouldNotRun(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from error
         except Exception as error:
             traceback.print_exc()
             raise CouldNotRun(f"cckd failed unexpectedly: {error}") from error

@@ -1,4 +1,4 @@
-"""Labelled images from class folders, split folders or a CSV file."""
+"""Labelled images from class folders, split folders, a CSV file or a data set's name."""
 
 from __future__ import annotations
 
@@ -8,14 +8,19 @@ import logging
 import os
 import re
 import unicodedata
+from functools import partial
 from pathlib import Path
 from typing import Iterable, NamedTuple, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .download import fetch
 from .errors import CckdError, listing
 from .files import StrPath, write_atomic
+from .manifest import MAX_CLASSES
+from .named_data import NAMED_SETS, NamedSet, data_path, named_set
+from .spreadsheet import csv_text, unguarded
 from .walk import list_folder, walk_images
 
 log = logging.getLogger(__name__)
@@ -25,8 +30,6 @@ _PARTS = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-# A spreadsheet runs a cell that starts so, unless an apostrophe comes first.
-_FORMULA = re.compile(r"'*[=+\-@]")
 _HEADER_WITHIN = 50
 
 
@@ -39,13 +42,23 @@ class Sample(NamedTuple):
 
 
 def read_dataset(data: StrPath) -> list[Sample]:
-    """List the images of a folder of classes, a folder of splits, or a CSV file with `path,label[,split]`."""
-    source = Path(os.path.abspath(data))
+    """List the images of a folder of classes, a folder of splits, or a CSV file with `path,label[,split]`.
+
+    The name of a public data set stands for its folder, which is downloaded at first use.
+    """
+    source = Path(data_path(data))
+    if named := named_set(data):
+        fetch(named, partial(_read_whole, named))
+        return _read_whole(named, source, source)
     if not source.exists():
-        raise CckdError(f"{data} does not exist. Give a folder of class folders, or a CSV file with path,label.")
+        raise CckdError(
+            f"{data} does not exist. Give a folder of class folders, a CSV file with path,label, "
+            f"or a data set's name: {', '.join(NAMED_SETS)}."
+        )
     samples = _read_folder(str(source)) if source.is_dir() else _read_csv(source)
     if not samples:
         raise CckdError(f"{data} holds no labelled images. Put each class's images in a folder of its own.")
+    _check_labels(samples, data)
     return samples
 
 
@@ -68,16 +81,48 @@ def class_indices(samples: Sequence[Sample], classes: Sequence[str]) -> NDArray[
 
 def write_dataset(path: StrPath, samples: Iterable[Sample]) -> None:
     """Save samples as a CSV file that `read_dataset` reads back."""
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(Sample._fields)
-    writer.writerows([f"'{cell}" if _FORMULA.match(cell) else cell for cell in sample] for sample in samples)
-    write_atomic(path, text.getvalue())
+    write_atomic(path, csv_text([Sample._fields, *samples]))
 
 
 def class_name(text: str) -> str:
-    """Spell a class one way: macOS stores accents in folder names apart from their letters."""
-    return unicodedata.normalize("NFC", text.strip())
+    """Spell a class one way: macOS stores accents in folder names apart from their letters, and spaces vary."""
+    return unicodedata.normalize("NFC", " ".join(text.split()))
+
+
+def _check_labels(samples: Sequence[Sample], data: StrPath) -> None:
+    examples = {sample.label: sample.path for sample in samples}
+    if len(examples) > MAX_CLASSES:
+        raise CckdError(f"{data} has {len(examples):,} classes, over the limit of {MAX_CLASSES:,}.")
+    spellings: dict[tuple[str, ...], str] = {}
+    alike = [
+        f"{first!r} and {label!r}, as for {path}"
+        for label, path in examples.items()
+        if (first := spellings.setdefault(_essence(label), label)) != label
+    ]
+    if alike:
+        raise listing(
+            f"Some labels in {data} differ only in letter case, spaces or punctuation. "
+            "Spell each class one way, or give different classes different words",
+            alike,
+        )
+
+
+def _essence(label: str) -> tuple[str, ...]:
+    """Keep what tells classes apart: letters, symbols such as < and +, and numbers, since 1.1 is not 11."""
+    plain = unicodedata.normalize("NFKC", label).casefold()
+    letters = "".join(letter for letter in plain if unicodedata.category(letter)[0] not in "CPZ")
+    return (letters or plain, *re.findall(r"(?<!\w)-\d+|\d+", plain))
+
+
+def _read_whole(named: NamedSet, folder: Path, origin: object) -> list[Sample]:
+    samples = _read_folder(str(folder))
+    classes = len({sample.label for sample in samples})
+    if (classes, len(samples)) != (named.classes, named.images):
+        raise CckdError(
+            f"{origin} holds {len(samples):,} images in {classes} classes, and {named.name} has {named.images:,} in "
+            f"{named.classes}. Remove any copy and get it again, or give its unpacked folder's path to use it as it is."
+        )
+    return samples
 
 
 def _read_folder(folder: str, split: str = "") -> list[Sample]:
@@ -112,23 +157,19 @@ def _read_csv(file: Path) -> list[Sample]:
         start, delimiter, columns = _find_header(file, lines)
         reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
         rows = [(start + reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise CckdError(f"Cannot read {file} as a CSV file in UTF-8: {error}") from error
+    except UnicodeDecodeError as error:
+        raise CckdError(f"{file} is not a folder, or a CSV file in UTF-8. Save a list as CSV UTF-8.") from error
+    except csv.Error as error:
+        raise CckdError(f"Cannot read {file}: {error}. Look for a quote that is never closed.") from error
 
     samples: dict[str, Sample] = {}
     problems = []
     for line, row in rows:
         if not any(row) or [cell.lower() for cell in row] == columns:
             continue
-        cells = {
-            name: cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell for name, cell in zip(columns, row)
-        }
+        cells = dict(zip(columns, map(unguarded, row)))
         path, label, split = (cells.get(name, "") for name in Sample._fields)
-        sample = Sample(
-            os.path.normpath(os.path.join(file.parent, os.path.expanduser(path.replace("\\", "/")))),
-            class_name(label),
-            _PARTS.get(split.lower(), ""),
-        )
+        sample = Sample(_locate(file.parent, path), class_name(label), _PARTS.get(split.lower(), ""))
         if any(row[len(columns) :]):
             problems.append(f"line {line}: more cells than the header has; quote a name that holds '{delimiter}'")
         elif not path or not label:
@@ -139,15 +180,22 @@ def _read_csv(file: Path) -> list[Sample]:
             problems.append(f"line {line}: {sample.path} does not exist")
         elif samples.setdefault(sample.path, sample) != sample:
             problems.append(f"line {line}: {path} is listed earlier with another label or split")
-    spellings: dict[str, str] = {}
-    for label in dict.fromkeys(sample.label for sample in samples.values()):
-        if spellings.setdefault(label.casefold(), label) != label:
-            problems.append(f"the labels '{spellings[label.casefold()]}' and '{label}' differ only in letter case")
     if len({bool(sample.split) for sample in samples.values()}) > 1:
         problems.append("some rows give a split and others do not")
     if problems:
         raise listing(f"Cannot use {file}", problems)
     return list(samples.values())
+
+
+def _locate(folder: Path, path: str) -> str:
+    """Find a listed file. The list may come from a system with other slashes, or another way to store accents."""
+    slashed = path.replace("\\", "/")
+    spellings = (path, unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed), slashed)
+    for spelling in spellings:
+        found = os.path.normpath(os.path.expanduser(spelling) if spelling[:2] == "~/" else folder / spelling)
+        if os.path.isfile(found):
+            break
+    return found
 
 
 def _find_header(file: Path, lines: list[str]) -> tuple[int, str, list[str]]:

@@ -2,33 +2,73 @@
 
 from __future__ import annotations
 
+import glob
 import hashlib
 import os
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Iterable, Iterator, TypeVar, Union
 
 import msgspec
 
+from ..profiles.tables import convert_table, load_table
 from .errors import CckdError
 
 StrPath = Union[str, "os.PathLike[str]"]
 T = TypeVar("T")
 
 
+def cache_root() -> Path:
+    """Return CCKD_CACHE, else cckd in the user's cache folder."""
+    root = os.environ.get("CCKD_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "cckd")
+    return Path(os.path.expanduser(root))
+
+
 @contextmanager
 def atomic_path(path: StrPath) -> Iterator[Path]:
-    """Yield a scratch path beside `path`, which replaces `path` only if the block succeeds."""
+    """Yield a scratch path beside `path`, which replaces `path` only if the block succeeds. Open it only once.
+
+    Success also removes the other scratch files of `path`. Those are a killed command's, or else a rival writer's,
+    which then ends as if it had come first and been replaced.
+    """
     target = Path(path)
+    if target.exists() and not target.is_file():
+        raise CckdError(f"Cannot write {target}: it is a folder or a device, not a file.")
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = target.with_name(f".{target.name}.{os.urandom(4).hex()}.partial")
     try:
-        yield scratch
-        with scratch.open("rb+") as file:
-            os.fsync(file.fileno())
-        scratch.replace(target)
+        with failing_as(target):
+            scratch.touch()
+            yield scratch
+            try:
+                with scratch.open("rb+") as file:
+                    os.fsync(file.fileno())
+                scratch.replace(target)
+            except FileNotFoundError:
+                if not target.exists():
+                    raise
+            else:
+                _remove_scratch_files(target)
     finally:
-        scratch.unlink(missing_ok=True)
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def _remove_scratch_files(target: Path) -> None:
+    for stale in target.parent.glob(f".{glob.escape(target.name)}.????????.partial"):
+        with suppress(OSError):
+            stale.unlink()
+
+
+@contextmanager
+def failing_as(path: StrPath) -> Iterator[None]:
+    """Name `path` in a system error that names no file, as a full disk's does, or only a scratch file."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or ".partial" in str(error.filename)):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from error
+        raise
 
 
 def check_outputs(outputs: Iterable[StrPath | None], inputs: Iterable[object]) -> None:
@@ -65,12 +105,25 @@ class _Header(msgspec.Struct):
 def decode_versioned(content: bytes | str, kind: type[T], newest_format: int, path: StrPath) -> T:
     """Decode JSON from `path` that has a `format` number, and refuse a format from a later cckd."""
     try:
-        found = msgspec.json.decode(content, type=_Header).format
-        if found > newest_format:
-            raise CckdError(f"{path} has format {found}, and this cckd reads up to {newest_format}. Upgrade cckd.")
-        return msgspec.json.decode(content, type=kind)
-    except (ValueError, msgspec.DecodeError) as error:
-        raise CckdError(f"Cannot read {path}: {error}") from error
+        table = msgspec.json.decode(content)
+    except (ValueError, msgspec.DecodeError, RecursionError) as error:
+        raise CckdError(f"Cannot read {path}: it is damaged, or is not a JSON file of cckd's ({error}).") from error
+    check_format(convert(table, _Header, path).format, newest_format, path)
+    return convert(table, kind, path)
+
+
+def check_format(found: object, newest_format: int, path: StrPath) -> None:
+    """Refuse a file from a later cckd."""
+    if isinstance(found, int) and found > newest_format:
+        raise CckdError(f"{path} has format {found}, and this cckd reads up to {newest_format}. Upgrade cckd.")
+
+
+def convert(table: Any, kind: type[T], origin: object) -> T:
+    """Check plain values against `kind`. The error names `origin`: a file, or words such as "the options"."""
+    try:
+        return convert_table(table, kind)
+    except ValueError as error:
+        raise CckdError(f"Cannot use {origin}: {error}") from error
 
 
 def read_json(path: StrPath, kind: type[T], newest_format: int) -> T:
@@ -84,8 +137,8 @@ def read_json(path: StrPath, kind: type[T], newest_format: int) -> T:
 def read_toml(path: StrPath, kind: type[T]) -> T:
     """Read a TOML file as `kind`."""
     try:
-        return msgspec.toml.decode(Path(path).read_text(encoding="utf-8-sig"), type=kind)
-    except (OSError, ValueError, msgspec.DecodeError) as error:
+        return convert(load_table(Path(path)), kind, path)
+    except ValueError as error:
         raise CckdError(f"Cannot read {path}: {error}") from error
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Dict, List, Optional
+from typing import Dict, List, Optional, Sequence
 
 import msgspec
 
@@ -10,6 +10,15 @@ from .preprocess import Preprocess
 
 FORMAT = 1
 MANIFEST_NAME = "manifest.json"
+MAX_CLASSES = 10_000
+
+
+def check_classes(classes: Sequence[str]) -> None:
+    """Raise ValueError unless these can be the names of a model's outputs."""
+    if not 1 <= len(classes) <= MAX_CLASSES:
+        raise ValueError(f"a model has 1 to {MAX_CLASSES:,} classes, not {len(classes):,}")
+    if len(set(classes)) < len(classes):
+        raise ValueError("two classes have the same name")
 
 
 class Latency(msgspec.Struct, frozen=True):
@@ -53,6 +62,8 @@ class Variant(msgspec.Struct, frozen=True, kw_only=True):
     sha256: Dict[str, str]
     bytes: int
     within_budget: bool = True
+    #: It was asked for as the default, so it comes first whatever its speed and its loss against FP32.
+    preferred: bool = False
     #: Of an ONNX graph, as read back from the saved file. None for other formats.
     opset: Optional[int] = None
     ir_version: Optional[int] = None
@@ -115,3 +126,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     tools: Dict[str, str]
     #: Lets the gate see a fault that every variant shares. None where export had no labelled images.
     reference: Optional[Reference] = None
+    #: The usual side of a training image before resizing, in pixels. It is a map's default tile.
+    scene_size: Optional[int] = None
+
+    def __post_init__(self) -> None:
+        check_classes(self.classes)

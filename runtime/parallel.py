@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
-from typing import Callable, Iterable, Iterator, TypeVar
+from typing import Callable, Generator, Iterable, Iterator, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -17,7 +17,7 @@ def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
     return iter(lambda: list(islice(iterator, size)), [])
 
 
-def thread_map(function: Callable[[T], R], items: Iterable[T], workers: int) -> Iterator[R]:
+def thread_map(function: Callable[[T], R], items: Iterable[T], workers: int) -> Generator[R, None, None]:
     """Map in order, with only a few items in flight, so that memory stays level however many there are.
 
     This is `Executor.map(buffersize=...)`, which the Python of a Jetson lacks.

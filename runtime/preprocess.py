@@ -9,19 +9,22 @@ from typing import Any, Iterator, Literal, Optional, Tuple, Union
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps
+from PIL import Image, ImageOps
 
+from .bands import Bands
 from .errors import ImageError
+from .header import read_header
+from .raster import Raster, as_raster, decode_raster
+from .rgb import from_array, from_pillow, open_rgb, upright_rgb
 
 Pixels = NDArray[np.uint8]
 ImageSource = Union[str, "os.PathLike[str]", NDArray[Any], Image.Image]
+#: "RGB" stands for 8-bit grey or colour images, taken as they are.
+BandRule = Union[Literal["RGB"], Bands]
 
-MAX_PIXELS = 80_000_000
 MAX_SIZE = 4096
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
-
-_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000")
 
 
 class Preprocess(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -36,15 +39,20 @@ class Preprocess(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
     mean: Tuple[float, ...]
     std: Tuple[float, ...]
     resize: Literal["reduce+bilinear"]
-    bands: Literal["RGB"]
+    bands: BandRule
 
     def __post_init__(self) -> None:
         if not 8 <= self.size <= MAX_SIZE:
             raise ValueError(f"the image size must be from 8 to {MAX_SIZE}, not {self.size}")
         if self.crop is not None and not 0 < self.crop <= 1:
             raise ValueError(f"the crop must be above 0 and at most 1, not {self.crop}")
-        if len(self.mean) != 3 or len(self.std) != 3 or min(self.std) <= 0:
-            raise ValueError("mean and std need three values each, and std must be positive")
+        if len(self.mean) != self.channels or len(self.std) != self.channels or min(self.std) <= 0:
+            raise ValueError(f"mean and std need {self.channels} values each, and std must be positive")
+
+    @property
+    def channels(self) -> int:
+        """The number of channels in the model's input."""
+        return len(self.bands.numbers) if isinstance(self.bands, Bands) else 3
 
     @classmethod
     def rgb(
@@ -57,14 +65,22 @@ class Preprocess(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_field
         """Make the settings for 8-bit colour images."""
         return cls(size=size, crop=crop, mean=mean, std=std, resize="reduce+bilinear", bands="RGB")
 
+    def with_bands(self, bands: BandRule) -> Preprocess:
+        """Return these settings for other bands. With another channel count, each gets the average mean and std."""
+        mean, std, count = self.mean, self.std, len(bands.numbers) if isinstance(bands, Bands) else 3
+        if count != self.channels:
+            mean, std = ((round(sum(values) / len(values), 4),) * count for values in (mean, std))
+        return msgspec.structs.replace(self, bands=bands, mean=mean, std=std)
+
 
 def load_image(source: ImageSource, preprocess: Preprocess) -> Pixels:
-    """Turn a path, a Pillow image or an H x W (x C) uint8 array into size x size x 3 RGB pixels.
+    """Turn a path, a Pillow image or an array into size x size x channels pixels.
 
+    An array is H x W (x bands), with all the bands and the type that a file would have.
     Raises ImageError, which names the file and the cause.
     """
-    if isinstance(source, np.ndarray) and source.dtype == np.uint8 and preprocess.crop in (None, 1):  # noqa: SIM102
-        if source.shape == (preprocess.size, preprocess.size, 3):
+    if isinstance(source, np.ndarray) and preprocess.bands == "RGB" and preprocess.crop in (None, 1):  # noqa: SIM102
+        if source.dtype == np.uint8 and source.shape == (preprocess.size, preprocess.size, 3):
             return source
     return Scene(source).model_input(preprocess)
 
@@ -74,92 +90,92 @@ class Scene:
 
     Every format is first shrunk by the same power of two, the largest that keeps the target size. A JPEG does
     that while it decodes, several times faster, and others by averaging, which gives nearly the same pixels.
+    Every method raises ImageError for an image that it cannot use.
     """
 
     def __init__(self, source: ImageSource) -> None:
         self._source = source
         self._reduced: dict[int, Image.Image] = {}
+        self._raster: Raster | None = None
 
     def pixels(self) -> Pixels:
-        """Return the whole image, upright, as H x W x 3."""
-        with self._open() as image:
+        """Return the whole of an 8-bit grey or colour image, upright, as H x W x 3."""
+        with self.blamed(), self._open() as image:
             return np.asarray(self._reduce(image, 1))
 
+    def raster(self) -> Raster:
+        """Return the whole of any image, upright, with all its bands in their own type."""
+        if self._raster is None:
+            with self.blamed():
+                self._raster = _read_raster(self._source)
+        return self._raster
+
     def model_input(self, preprocess: Preprocess) -> Pixels:
-        """Return the size x size x 3 input."""
-        size, crop = preprocess.size, preprocess.crop
-        with self._open() as image:
-            spare = min(image.size) * (crop or 1) / size
-            reduced = self._reduce(image, next((factor for factor in (8, 4, 2) if factor <= spare), 1))
-            box = None
-            if crop is not None:
-                width, height = reduced.size
-                side = min(width, height) * crop
-                box = ((width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2)
-            if box or reduced.size != (size, size):
-                reduced = reduced.resize((size, size), Image.Resampling.BILINEAR, box)
-            return np.asarray(reduced)
+        """Return the size x size x channels input."""
+        with self.blamed():
+            if isinstance(preprocess.bands, Bands):
+                planes = map(Image.fromarray, preprocess.bands.scale(self.raster().values))
+                return np.dstack([_resize(each.reduce(_factor(each, preprocess)), preprocess) for each in planes])
+            with self._open() as image:
+                return _resize(self._reduce(image, _factor(image, preprocess)), preprocess)
 
     @contextmanager
-    def _open(self) -> Iterator[Image.Image]:
-        """Yield the image, not yet decoded, and turn whatever goes wrong with it into an ImageError."""
+    def blamed(self) -> Iterator[None]:
+        """Turn whatever goes wrong in the block into an ImageError that names this image."""
         source = self._source
         try:
-            if isinstance(source, np.ndarray):
-                yield _from_array(source)
-            elif isinstance(source, Image.Image):
-                yield _checked(source).copy()
-            else:
-                with Image.open(source, formats=_FORMATS) as image:
-                    yield _checked(image)
+            yield
         except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
             name = os.fspath(source) if isinstance(source, (str, os.PathLike)) else "image in memory"
-            raise ImageError(f"{name}: {_cause(error, name)}") from error
+            raise ImageError(f"{name}: {getattr(error, 'strerror', None) or error}") from error
+
+    def _open(self) -> Image.Image:
+        source = self._source
+        if isinstance(source, np.ndarray):
+            return from_array(source)
+        return from_pillow(source) if isinstance(source, Image.Image) else open_rgb(source)
 
     def _reduce(self, image: Image.Image, factor: int) -> Image.Image:
         if factor not in self._reduced:
             if factor == 1:
-                self._reduced[1] = _upright_rgb(image)
+                self._reduced[1] = upright_rgb(image)
             elif image.format in ("JPEG", "MPO"):
                 image.draft("RGB", (image.width // factor, image.height // factor))
-                self._reduced[factor] = _upright_rgb(image)
+                self._reduced[factor] = upright_rgb(image)
             else:
                 self._reduced[factor] = self._reduce(image, 1).reduce(factor)
         return self._reduced[factor]
 
 
-def _upright_rgb(image: Image.Image) -> Image.Image:
-    ImageOps.exif_transpose(image, in_place=True)
-    image.info.pop("transparency", None)
-    return image if image.mode == "RGB" else image.convert("RGB")
+def _factor(image: Image.Image, preprocess: Preprocess) -> int:
+    spare = min(image.size) * (preprocess.crop or 1) / preprocess.size
+    return next((factor for factor in (8, 4, 2) if factor <= spare), 1)
 
 
-def _from_array(array: NDArray[Any]) -> Image.Image:
-    if array.dtype != np.uint8 or not array.size or array.ndim < 2 or array.shape[2:] not in ((), (1,), (3,), (4,)):
-        raise ValueError(f"expected uint8 pixels as height x width x 3, not {array.dtype} of shape {array.shape}")
-    return Image.fromarray(array[..., 0] if array.shape[2:] == (1,) else array)
+def _resize(image: Image.Image, preprocess: Preprocess) -> Pixels:
+    size, box = preprocess.size, None
+    if preprocess.crop is not None:
+        width, height = image.size
+        side = min(width, height) * preprocess.crop
+        box = ((width - side) / 2, (height - side) / 2, (width + side) / 2, (height + side) / 2)
+    if box or image.size != (size, size):
+        image = image.resize((size, size), Image.Resampling.BILINEAR, box)
+    return np.asarray(image)
 
 
-def _checked(image: Image.Image) -> Image.Image:
-    """Refuse what Pillow would silently clip to 8 bits or cut to three bands."""
-    if image.width * image.height > MAX_PIXELS:
-        raise ValueError(f"{image.width} x {image.height} pixels is over the limit of {MAX_PIXELS:,}")
-    deep = image.mode[0] in "IF"
-    if image.format == "PNG":
-        deep = any(";16" in str(tile[3]) for tile in getattr(image, "tile", None) or ())
-    elif image.format == "TIFF":
-        tags = image.tag_v2  # type: ignore[attr-defined]
-        deep = max(tags.get(ExifTags.Base.BitsPerSample, (1,))) > 8
-        if 0 in tags.get(ExifTags.Base.ExtraSamples, ()):  # 0 marks a band that is not alpha, such as near infrared.
-            raise ValueError(f"it has {tags[ExifTags.Base.SamplesPerPixel]} bands, and cckd reads grey or RGB images")
-    if deep:
-        raise ValueError("it has more than 8 bits a band, and cckd reads 8-bit images")
-    return image
+def _read_raster(source: ImageSource) -> Raster:
+    if isinstance(source, np.ndarray):
+        return as_raster(source)
+    if isinstance(source, Image.Image):
+        return _pillow_raster(source)
+    header = read_header(source)
+    # Pillow would divide a TIFF's colours by a fourth band that is marked as alpha.
+    if header and (header.format == "TIFF" or header.layout.dtype != "uint8" or header.layout.bands > 4):
+        return decode_raster(source, header)
+    with open_rgb(source) as image:
+        return _pillow_raster(image)
 
 
-def _cause(error: Exception, path: str) -> str:
-    if not isinstance(error, Image.UnidentifiedImageError):
-        return getattr(error, "strerror", None) or str(error)
-    if not os.path.getsize(path):
-        return "the file is empty"
-    return "not an 8-bit grey or RGB image in a format that cckd reads"
+def _pillow_raster(image: Image.Image) -> Raster:
+    upright = ImageOps.exif_transpose(image)
+    return as_raster(np.asarray(upright_rgb(upright) if upright.mode in ("1", "P") else upright))

@@ -116,6 +116,8 @@ class Benchmark(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     arch: str
     image_size: int
+    #: The manifest's, which tells whose results these are.
+    source_sha256: Optional[str] = None
     device: Device
     #: The number of images that were scored.
     images: int

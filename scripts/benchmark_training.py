@@ -19,7 +19,7 @@ from torch.utils.data import DataLoader, Dataset, RandomSampler
 from torchvision import transforms
 
 from cckd.distill import stages
-from cckd.distill.checkpoint import load_checkpoint
+from cckd.distill.checkpoint import Checkpoint, load_checkpoint
 from cckd.distill.scenes import Scenes
 from cckd.pipeline.run_folder import RunFolder
 from cckd.runtime.dataset import Sample, class_indices, read_dataset
@@ -42,15 +42,18 @@ class Files(Dataset[tuple[Tensor, int]]):
 
 
 class Contest:
-    """The run's networks, frozen stages, size, batch and epochs, for each contestant. Only cckd validates and saves."""
+    """The run's networks, frozen stages, size, batch and epochs, for each contestant. Only cckd validates and saves.
+
+    The teacher takes the student's size. A larger one would slow the peers, which run it at each step, far more.
+    """
 
     def __init__(self, run: Path, images: int) -> None:
-        self.folder = RunFolder(run)
-        self.config, samples = self.folder.read_config(), read_dataset(self.folder.split)
+        folder = RunFolder(run)
+        self.config, samples = folder.read_config(), read_dataset(folder.split)
         self.settings = self.config.student
-        self.teacher, card, _ = load_checkpoint(self.folder.teacher)
-        if card.preprocess.size != self.settings.image_size:
-            raise click.UsageError("The peers need a run whose teacher and student take images of one size.")
+        self.teacher, card, seen = load_checkpoint(folder.teacher)
+        self.teacher.preprocess = replace(card.preprocess, size=self.settings.image_size)
+        self.checkpoint = Checkpoint(self.teacher, replace(card, preprocess=self.teacher.preprocess), seen)
         self.classes = card.classes
         train, val = ([each for each in samples if each.split == part] for part in ("train", "val"))
         step = max(len(train) // images, 1)
@@ -59,7 +62,8 @@ class Contest:
 
     def student(self) -> Any:
         network = stages.start_network(self.settings, len(self.classes), 0)
-        network.freeze(self.settings.frozen_stride if self.settings.pretrained else 0)
+        if self.settings.pretrained:
+            network.freeze(self.settings.frozen_stride, self.settings.frozen_depthwise)
         return network.train()
 
     def cckd(self, method: str) -> int:
@@ -69,11 +73,10 @@ class Contest:
             tempfile.TemporaryDirectory() as scratch,
             Scenes(self.train + self.val, inputs, Path(scratch), None, 0.1, seed=0) as scenes,
         ):
-            path = Path(scratch) / "student.safetensors"
-            stages.distil(
-                self.student(), scenes, self.settings, distillation, 0, path, self.folder.teacher, path.parent
-            )
-            return sum(epoch.images for epoch in load_checkpoint(path).card.history)
+            run = RunFolder(scratch)
+            self.checkpoint.save(run.teacher)
+            stages.distil(self.student(), scenes, self.settings, distillation, 0, run.student, run.teacher, run.cache)
+            return sum(epoch.images for epoch in load_checkpoint(run.student).card.history)
 
     def plain_loop(self) -> int:
         """Eq. 3 by batched products, in fp32, with the teacher run at each step. Maps are pooled as in the run."""

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from cckd.distill.checkpoint import load_checkpoint
+from cckd.distill.network import Network
 from cckd.runtime.dataset import read_dataset
 from cckd.runtime.machine import core_count
 from cckd.runtime.preprocess import load_image
@@ -22,8 +23,9 @@ type Call = Callable[[], object]
 class Peers:
     """Converts the bare network. Each call that it returns runs one image that is already normalised, for free."""
 
-    def __init__(self, run: Path, folder: Path) -> None:
-        network = load_checkpoint(run / "student.safetensors").network
+    def __init__(self, run: Path, folder: Path, network: Network | None = None) -> None:
+        """`network` takes the place of the run's student."""
+        network = network or load_checkpoint(run / "student.safetensors").network
         paths = [sample.path for sample in read_dataset(run / "split.csv") if sample.split == "train"]
         self.folder, self.body = folder, network.body
         self.pixels = [load_image(path, network.preprocess)[None] for path in paths[:: max(len(paths) // 100, 1)]]

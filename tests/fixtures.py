@@ -68,6 +68,7 @@ def write_bundle(folder, graphs=None, classes=COLOURS, size=16, **fields):
         timed_on="cpu",
         source_sha256="0" * 64,
         tools={},
+        scene_size=size,
     )
     write_json(folder / MANIFEST_NAME, manifest)
     return folder

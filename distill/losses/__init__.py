@@ -4,8 +4,7 @@ import importlib
 import pkgutil
 from collections.abc import Mapping
 
-import msgspec
-
+from ...profiles.tables import convert_table
 from ...runtime.errors import CckdError, unknown
 from ..network import Outputs
 from .base import Loss
@@ -40,7 +39,7 @@ def create_losses(
     for name in method_terms(method):
         kind = importlib.import_module(f"{__name__}.{name}").LOSS
         try:
-            losses[name] = kind(msgspec.convert(options.get(name, {}), kind.Options), student, teacher)
+            losses[name] = kind(convert_table(options.get(name, {}), kind.Options), student, teacher)
         except ValueError as error:
             raise CckdError(f"Cannot use the loss '{name}': {error}") from error
     return losses

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
-import msgspec
 from torch import Tensor, nn
 
 from ..network import Outputs
@@ -27,22 +26,22 @@ class Loss[O: LossOptions = Any](nn.Module, ABC):
     """
 
     Options: type[LossOptions] = LossOptions
+    #: Whether `targets` reads the teacher's maps before their ReLU.
+    before_relu = False
 
     def __init__(self, options: O, student: Outputs, teacher: Outputs) -> None:
         super().__init__()
         self.options = options
+        #: The teacher's stages that `targets` reads, and the side that it needs of each, by stride.
+        self.sides: dict[int, int] = {}
 
     def weight(self, epoch: int) -> float:
         """Return the weight in an epoch, counted from 1."""
         return self.options.weight * min(epoch / max(self.options.ramp_epochs, 1), 1)
 
-    def cache_key(self) -> object:
-        """Return the options that can change `targets`."""
-        return msgspec.structs.replace(self.options, weight=0, ramp_epochs=0)
-
     @abstractmethod
     def targets(self, teacher: Outputs) -> Targets:
-        """Reduce the teacher's outputs to what `forward` needs. This is cached, so each row depends on one image."""
+        """Reduce the teacher's outputs to what `forward` needs. No gradient passes through this."""
 
     @abstractmethod
     def forward(self, student: Outputs, targets: Targets, labels: Tensor) -> Tensor:

@@ -18,7 +18,7 @@ class MapOptions(LossOptions, frozen=True, kw_only=True):
 
 
 class MapLoss[O: MapOptions](Loss[O]):
-    """A loss on several stages. `sides` gives, by stride, the side at which the two networks' maps are compared."""
+    """A loss on several stages, at the sides at which the two networks' maps can be compared."""
 
     def __init__(self, options: O, student: Outputs, teacher: Outputs) -> None:
         super().__init__(options, student, teacher)
@@ -32,7 +32,7 @@ def paired_sides(
     sides = {
         stride: min(side := min(each.shape[2] for each in maps), max_side or side)
         for stride in sorted(strides)
-        if len(maps := [each.stages[stride] for each in (student, teacher) if _is_map(each.stages.get(stride))]) == 2
+        if len(maps := [each.stages[stride] for each in (student, teacher) if is_map(each.stages.get(stride))]) == 2
     }
     if not sides:
         raise ValueError(
@@ -43,7 +43,10 @@ def paired_sides(
 
 def pooled(stage: Tensor, side: int) -> Tensor:
     """Average an N x C x H x W map down to side x side."""
-    return stage if stage.shape[2] == side else F.adaptive_avg_pool2d(stage, side)
+    if stage.shape[2] % side:
+        return F.adaptive_avg_pool2d(stage, side)
+    # On CUDA, only this kind has a gradient that is the same each time.
+    return stage if stage.shape[2] == side else F.avg_pool2d(stage, stage.shape[2] // side)
 
 
 def precision_of(stage: Tensor) -> torch.autocast:
@@ -52,5 +55,6 @@ def precision_of(stage: Tensor) -> torch.autocast:
     return torch.autocast(stage.device.type, stage.dtype if narrow else None, enabled=narrow)
 
 
-def _is_map(stage: object) -> bool:
+def is_map(stage: object) -> bool:
+    """Tell an N x C x H x W map from a transformer's tokens."""
     return isinstance(stage, Tensor) and stage.ndim == 4 and stage.shape[2] == stage.shape[3]

@@ -54,6 +54,7 @@ class ReviewKd(MapLoss[ReviewOptions]):
     """The levels are the embedding, then the stages from deep to shallow. The teacher's are taken before their ReLU."""
 
     Options = ReviewOptions
+    before_relu = True
 
     def __init__(self, options: ReviewOptions, student: Outputs, teacher: Outputs) -> None:
         super().__init__(options, student, teacher)

@@ -21,6 +21,7 @@ class Sp(Loss[SpOptions]):
     def __init__(self, options: SpOptions, student: Outputs, teacher: Outputs) -> None:
         super().__init__(options, student, teacher)
         self.stride = max(paired_sides(student, teacher))
+        self.sides = {self.stride: teacher.stages[self.stride].shape[2]}
 
     def targets(self, teacher: Outputs) -> Targets:
         return {"map": teacher.stages[self.stride]}

@@ -49,6 +49,10 @@ class Exporter(ABC):
     def write_int8(self, path: Path, ranges: Method, float_layers: Collection[str] = (), draft: bool = False) -> None:
         """Write the INT8 file, leaving some layers in float. A `draft` only ranks layers, and may be rougher."""
 
+    def write_resized(self, path: Path, original: Path) -> bool:
+        """Copy a file of this model at another input size, for timing only. Return False if it must be converted."""
+        return False
+
     def describe(self, path: Path, precision: str) -> dict[str, Any]:
         """Read a written file back, refuse it if it breaks the target's rules, and return facts for the manifest."""
         return {}

@@ -11,7 +11,7 @@ from onnxruntime.quantization import CalibrationMethod, QuantType
 from onnxruntime.quantization.calibrate import TensorsData
 from onnxruntime.quantization.qdq_quantizer import QDQQuantizer
 
-from ..onnx_graph import OUTPUT, opset_of, split_layers, tidy_versions
+from ..onnx_graph import OUTPUT, opset_of, split_layers, takes_any_size, tidy_versions
 from ..ranges import Method, Range
 from ..rounding import Grid
 from .base import Exporter, UnsupportedError
@@ -83,6 +83,16 @@ class OnnxExporter(Exporter):
             OpTypesToExcludeOutputQuantization=["Gemm"] if self._ends_in_gemm() else [],
         )
         onnx.save(quantized, path)
+
+    def write_resized(self, path: Path, original: Path) -> bool:
+        model = onnx.load(original)
+        if not takes_any_size(model):
+            return False
+        model.graph.ClearField("value_info")
+        for side in model.graph.input[0].type.tensor_type.shape.dim[2:]:
+            side.dim_value = self.source.calibration.size
+        onnx.save(onnx.shape_inference.infer_shapes(model), path)
+        return True
 
     def describe(self, path: Path, precision: str) -> dict[str, Any]:
         model = onnx.load(path)

@@ -20,7 +20,7 @@ _DRAFT_IMAGES = 32
 
 
 class OpenVinoExporter(Exporter):
-    """The IR takes one image at a time, as N x H x W x 3: the CPU plugin is fastest that way."""
+    """The IR takes one image at a time, as N x H x W x C: the CPU plugin is fastest that way."""
 
     suffix = ".xml"
     precisions = ("fp32", "fp16", "int8")
@@ -38,12 +38,24 @@ class OpenVinoExporter(Exporter):
         import openvino
 
         model = openvino.convert_model(io.BytesIO(graph.SerializeToString()))
-        size = self.source.calibration.size
-        model.reshape([fixed_batch(self.source.graph) or 1, 3, size, size])
+        size, channels = self.source.calibration.size, self.source.calibration.channels
+        model.reshape([fixed_batch(self.source.graph) or 1, channels, size, size])
         return model
 
     def write_float(self, path: Path, precision: str) -> None:
         _save(self._model, path, half=precision == "fp16")
+
+    def write_resized(self, path: Path, original: Path) -> bool:
+        import openvino
+
+        model = openvino.Core().read_model(original)
+        size = self.source.calibration.size
+        try:
+            model.reshape([1, size, size, self.source.calibration.channels])
+        except RuntimeError:
+            return False
+        openvino.save_model(model, path, compress_to_fp16=False)
+        return True
 
     def layers(self) -> list[str]:
         return list(self._layers[1])

@@ -17,19 +17,19 @@ from ...runtime.machine import core_count
 from ..quiet import quiet
 from ..ranges import SATURATION, Method, Ranges
 from .base import Exporter, NoConverterError
-from .tflite_graph import WEIGHTED, Operator, list_operators, make_room_for_biases, pad_with_zeros
+from .tflite_graph import WEIGHTED, Operator, list_operators, make_room_for_biases, pad_with_zeros, resize_input
 
 _READERS = {("HARD_SWISH",): "hardswish", ("LOGISTIC",): "sigmoid", ("LOGISTIC", "MUL"): "silu"}
 
 
 class _ChannelsLast(nn.Module):
-    def __init__(self, network: nn.Module, size: int) -> None:
+    def __init__(self, network: nn.Module, size: int, channels: int) -> None:
         super().__init__()
         self.network = copy.deepcopy(network)
-        # XNNPACK normalises three values at a time unless the mean and the scale are as wide as a row.
+        # XNNPACK normalises one pixel at a time unless the mean and the scale are as wide as a row.
         for module in self.network.modules():
             for name, value in list(module.named_buffers(recurse=False)):
-                if name in ("mean", "scale") and value.shape == (1, 3, 1, 1):
+                if name in ("mean", "scale") and value.shape == (1, channels, 1, 1):
                     setattr(module, name, value.repeat(1, 1, 1, size))
 
     def forward(self, image: Tensor) -> Tensor:
@@ -37,7 +37,7 @@ class _ChannelsLast(nn.Module):
 
 
 class TfLiteExporter(Exporter):
-    """The input is one H x W x 3 image from 0 to 255: float32, or in the INT8 file int8 with a zero point of -128."""
+    """The input is one H x W x C image from 0 to 255: float32, or in the INT8 file int8 with a zero point of -128."""
 
     suffix = ".tflite"
     precisions = ("fp32", "int8")
@@ -47,6 +47,11 @@ class TfLiteExporter(Exporter):
 
     def write_float(self, path: Path, precision: str) -> None:
         path.write_bytes(self._content)
+
+    def write_resized(self, path: Path, original: Path) -> bool:
+        if content := resize_input(original.read_bytes(), self.source.calibration.size):
+            path.write_bytes(content)
+        return content is not None
 
     def layers(self) -> list[str]:
         return list(self._layers)
@@ -71,14 +76,15 @@ class TfLiteExporter(Exporter):
 
     @cached_property
     def _content(self) -> bytes:
-        model, size = self.source.model, self.source.calibration.size
+        model, size, channels = self.source.model, self.source.calibration.size, self.source.calibration.channels
         if not isinstance(model, nn.Module):
             raise NoConverterError("TFLite is converted from PyTorch weights, and this model is an ONNX file.")
         with quiet(), tempfile.TemporaryDirectory() as folder:
             import litert_torch
 
             path = Path(folder) / "model.tflite"
-            litert_torch.convert(_ChannelsLast(model, size).eval(), (torch.zeros(1, size, size, 3),)).export(str(path))
+            sample = torch.zeros(1, size, size, channels)
+            litert_torch.convert(_ChannelsLast(model, size, channels).eval(), (sample,)).export(str(path))
             return pad_with_zeros(path.read_bytes())
 
     @cached_property

@@ -8,6 +8,7 @@ import numpy as np
 from ..ranges import Range
 
 WEIGHTED = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED")
+_ANY_SIZE = {*WEIGHTED, "ADD", "SUB", "MUL", "PAD", "MEAN", "MAX_POOL_2D", "QUANTIZE", "DEQUANTIZE"}
 
 
 class Operator(NamedTuple):
@@ -60,6 +61,29 @@ def pad_with_zeros(content: bytes) -> bytes:
             graph.tensors[pad.inputs[2]].type = schema.TensorType.INT32
         pad.opcodeIndex, pad.inputs = len(model.operatorCodes) - 1, pad.inputs[:2]
         pad.builtinOptionsType, pad.builtinOptions = schema.BuiltinOptions.PadOptions, schema.PadOptionsT()
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
+
+
+def resize_input(content: bytes, size: int) -> bytes | None:
+    """Give a model another input size, or return None if an operator of it may hold a shape.
+
+    The constants that normalise a row follow the input. The interpreter works out every other shape when it loads.
+    """
+    from ai_edge_litert.tools import flatbuffer_utils
+
+    model = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
+    graph, kinds = model.subgraphs[0], [each.kind for each in _operators(model)]
+    if not _ANY_SIZE.issuperset(kinds):
+        return None
+    source = graph.tensors[graph.inputs[0]]
+    _, _, side, channels = source.shape
+    source.shape = [1, size, size, channels]
+    first = next(position for position, kind in enumerate(kinds) if kind in WEIGHTED)
+    for row in {graph.tensors[index] for raw in graph.operators[:first] for index in raw.inputs}:
+        if list(row.shape) == [1, 1, side, channels]:
+            buffer = model.buffers[row.buffer]
+            buffer.data = np.tile(np.frombuffer(bytes(buffer.data), np.uint8)[: len(buffer.data) // side], size)
+            row.shape = [1, 1, size, channels]
     return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 

@@ -17,9 +17,9 @@ def kind(node: fx.Node) -> str:
 class Graph(nn.Module):
     """A copy of a network, in eval mode for good, whose convolutions all have a bias."""
 
-    def __init__(self, network: nn.Module, size: int) -> None:
+    def __init__(self, network: nn.Module, size: int, channels: int = 3) -> None:
         super().__init__()
-        sample = torch.zeros(2, 3, size, size)
+        sample = torch.zeros(2, channels, size, size)
         program = torch.export.export(
             copy.deepcopy(network).eval(), (sample,), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)
         )

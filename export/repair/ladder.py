@@ -113,6 +113,8 @@ class Ladder:
             equalised = attempt("equalisation", type(exporter)(model, exporter.profile), best.ranges, [])
             yield equalised
             best = quietest(best, equalised)
+        if not self._settings.all_repairs:
+            return
         yield from with_float_layers(best)
         if trainable:
             model = self._correct(self._tuned, exporter.grid)
@@ -129,7 +131,7 @@ class Ladder:
     @cached_property
     def _equalised(self) -> Graph:
         assert isinstance(self._plain.model, nn.Module)
-        graph = Graph(self._plain.model, self._plain.calibration.size)
+        graph = Graph(self._plain.model, self._plain.calibration.size, self._plain.calibration.channels)
         equalise(graph, self._plain.calibration)
         return graph
 

@@ -20,12 +20,17 @@ def show_report(run: StrPath) -> None:
     folder = RunFolder(run)
     report = read_report(folder)
     _show(format_report(report, folder))
-    for each in report.variants:
-        if each.status == "failed" and (each.backend, each.precision) == (
-            report.default.backend,
-            report.default.precision,
-        ):
-            raise CckdError(f"The default variant failed: {each.not_run}")
+    show_page(run)
+    if report.default_variant.status == "failed":
+        raise CckdError(f"The default variant failed: {report.default_variant.not_run}")
+
+
+def show_page(run: StrPath) -> None:
+    """Say where the page is, if there is one."""
+    from ..run_folder import RunFolder
+
+    if (page := RunFolder(run).page).exists():
+        _show(f"To see the report, open {page}")
 
 
 def show_card(card: Card, next_command: str) -> None:

@@ -69,16 +69,19 @@ class Backend(ABC):
         """Tell whether the runtime's library is present, without importing it."""
         return any(importlib.util.find_spec(library) for library in cls.libraries)
 
-    def _declare_input(self, shape: Sequence[object], dtype: DTypeLike) -> None:
-        """Take the layout, the type and any fixed batch size from the model file's own input."""
+    def _declare_input(self, shape: Sequence[object], dtype: DTypeLike, usually_first: bool = True) -> None:
+        """Take the layout, the type and any fixed batch size from the model file's own input.
+
+        `usually_first` places the channels where the shape cannot tell: with as many bands as pixels a side.
+        """
         batch, *dims = shape
         self._fixed_batch = batch if isinstance(batch, int) and batch > 0 else None
-        self._channels_first = dims[1] == dims[2]
+        self._channels_first = dims[1] == dims[2] and (usually_first or dims[0] != dims[1])
         self._image_shape = (*dims[1:], dims[0]) if self._channels_first else tuple(dims)
         self._dtype = np.dtype(dtype)
 
     def run(self, images: NDArray[np.uint8]) -> Logits:
-        """Turn N x H x W x 3 uint8 images into new N x classes logits. Returns once the device has finished."""
+        """Turn N x H x W x C uint8 images into new N x classes logits. Returns once the device has finished."""
         if images.dtype != np.uint8 or images.shape[1:] != self._image_shape or not len(images):
             raise CckdError(
                 f"{self.path} takes a batch of uint8 images of shape {self._image_shape}, "

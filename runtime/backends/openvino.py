@@ -35,7 +35,7 @@ class OpenVino(Backend):
         self._request = compiled.create_infer_request()
         source = compiled.input(0)
         shape = [dim.get_length() if dim.is_static else None for dim in source.get_partial_shape()]
-        self._declare_input(shape, source.get_element_type().to_dtype())
+        self._declare_input(shape, source.get_element_type().to_dtype(), usually_first=False)
         self._input = self._request.get_input_tensor().data
         self._output = self._request.get_output_tensor().data
         floats = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name().replace("f", "fp", 1)

@@ -40,7 +40,7 @@ class TfLite(Backend):
         self._interpreter.allocate_tensors()
         (self._input,) = self._interpreter.get_input_details()
         self._output = self._interpreter.get_output_details()[0]
-        self._declare_input(self._input["shape"].tolist(), self._input["dtype"])
+        self._declare_input(self._input["shape"].tolist(), self._input["dtype"], usually_first=False)
         self.info = RuntimeInfo(getattr(sys.modules[library], "__version__", "unknown"), library, options.precision)
 
     def _encode(self, pixels: NDArray[np.uint8]) -> NDArray[Any]:

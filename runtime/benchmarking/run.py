@@ -123,6 +123,7 @@ def benchmark(
     return Benchmark(
         arch=manifest.arch,
         image_size=manifest.preprocess.size,
+        source_sha256=manifest.source_sha256,
         device=device,
         images=len(paths),
         reference=reference,

@@ -6,14 +6,14 @@ import pickle
 import time
 from itertools import cycle
 from pathlib import Path
-from typing import Callable
+from typing import Callable, Sequence
 
 import numpy as np
 
 from ..backends import BACKENDS, Backend
 from ..classifier import Classifier
 from ..errors import CckdError, UnavailableError
-from ..preprocess import Pixels, load_image
+from ..preprocess import ImageSource, Pixels, Preprocess, load_image
 from ..results import Runtime, Throughput
 from ..sensors.memory import peak_memory_mb
 from ..timing import percentiles, time_calls
@@ -57,12 +57,10 @@ def _measure(job: Job, started: float) -> Outcome:
         if job.depth == "open":
             return outcome
         preprocess = model.bundle.manifest.preprocess
-        if job.paths:
-            image = load_image(job.paths[0], preprocess)
-        else:
-            image = np.random.default_rng(0).integers(0, 256, (preprocess.size, preprocess.size, 3), dtype=np.uint8)
-        _labels(model, [image])
+        source = job.paths[0] if job.paths else _noise(preprocess)
+        _labels(model, [source])
         cold_start_ms = round((time.monotonic() - started) * 1000, 1)
+        image = load_image(source, preprocess)
 
         if job.depth != "label":
             outcome.model = time_model(model.backend, image[None], job.seconds)
@@ -85,7 +83,13 @@ def _measure(job: Job, started: float) -> Outcome:
     return outcome
 
 
-def _labels(model: Classifier, images: list[str] | list[Pixels]) -> list[int]:
+def _noise(preprocess: Preprocess) -> ImageSource:
+    """Make an image with the bands and the type that the model takes."""
+    count, dtype = (3, "uint8") if preprocess.bands == "RGB" else preprocess.bands.layout
+    return np.random.default_rng(0).integers(0, 256, (preprocess.size, preprocess.size, count)).astype(dtype)
+
+
+def _labels(model: Classifier, images: Sequence[ImageSource]) -> list[int]:
     logits = model.logits(images)
     broken = int((~np.isfinite(logits).all(axis=1)).sum())
     if broken:

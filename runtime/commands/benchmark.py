@@ -10,13 +10,6 @@ from ..errors import listing
 from . import options
 
 
-def _sizes(_context: click.Context, _option: click.Parameter, text: str) -> list[int]:
-    try:
-        return [int(size) for size in text.split(",")]
-    except ValueError:
-        raise click.BadParameter(f"'{text}' is not a list of whole numbers, such as 1,8,32.") from None
-
-
 @click.command("benchmark")
 @click.argument("bundle")
 @click.option("--data", metavar="DATA", help="Labelled images, for accuracy and the time from file to label.")
@@ -26,7 +19,12 @@ def _sizes(_context: click.Context, _option: click.Parameter, text: str) -> list
 @options.profile
 @click.option("--seconds", type=float, help="The length of each timing.  [default: 3, or 0.5 with --quick]")
 @click.option(
-    "--batch-sizes", default="1,8,32", show_default=True, metavar="N,N", callback=_sizes, help="For throughput."
+    "--batch-sizes",
+    default="1,8,32",
+    show_default=True,
+    metavar="N,N",
+    callback=options.whole_numbers,
+    help="For throughput.",
 )
 @click.option(
     "--sustained", "sustained_minutes", type=float, metavar="MINUTES", help="Run each variant on, to show throttling."

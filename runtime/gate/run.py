@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Iterator, Sequence
+from typing import Iterator, NamedTuple, Sequence
 
 from ...profiles import Profile
 from ..board import resolve_profile
@@ -107,19 +107,22 @@ def check(
                 reference = name if may_be_reference else reference
 
     notes = list(_notes(manifest, images, bounds, stored))
+    doubts: list[_Doubt] = []
     for variant in manifest.variants:
         name = variant.name
         if name not in results:
             continue
         found, own = results[name], limits.get(name, Limits())
         if reference and name in scores and name != reference:
-            notes += _judge_drop(variant, found, scores[name], scores[reference], images, own, manifest.budget)
+            doubts += _judge_drop(variant, found, scores[name], scores[reference], images, own, manifest.budget)
         stated_accuracy = bounds.limits(name, flags).min_accuracy is not None
         if name == reference and manifest.reference and manifest.reference.images and not stated_accuracy:
             found.checks += export_checks(manifest.reference, scores[name].correct, images)
         found.checks += bound_checks(found, own)
         if stored and name in scores:
             found.checks += stored.checks(found, scores[name], images, device, own, manifest.budget)
+    if doubts:
+        notes.append(_too_few(len(images.paths), doubts))
 
     checks = list(_coverage_checks(manifest, [v.name for v in chosen], scores, reference))
     if stored:
@@ -148,20 +151,34 @@ def check(
     return result
 
 
+class _Doubt(NamedTuple):
+    """A variant that passed on too few images to show its allowed drop."""
+
+    variant: str
+    allowed: float
+    possible: float
+    images_needed: int
+
+
 def _judge_drop(
     variant: Variant, found: VariantResult, scored: Scored, fp32: Scored, images: Images, limits: Limits, budget: float
-) -> list[str]:
-    """Add a variant's figures and checks against FP32 to `found`. Return a note if the images are too few to tell."""
+) -> list[_Doubt]:
+    """Add a variant's figures and checks against FP32 to `found`. Return a doubt if the images are too few to tell."""
     pair = compare(found, scored, fp32, images)
     allowed = allowed_drop(limits, budget, variant.within_budget)
     found.checks += paired_checks("FP32", fp32.correct, scored.correct, images, allowed, limits)
     low, high = pair.interval()
     if found.status == "failed" or not 0 < allowed.points < min(high, (high - low) / 2):
         return []
-    return [
-        f"{variant.name}: {pair.images:,} images are too few to see a drop of {allowed.points:g} points; "
-        f"it may be up to {high:.2f}. About {pair.images_to_see(allowed.points):,} would do."
-    ]
+    return [_Doubt(variant.name, allowed.points, high, pair.images_to_see(allowed.points))]
+
+
+def _too_few(images: int, doubts: list[_Doubt]) -> str:
+    worst = max(doubts, key=lambda each: each.possible)
+    return (
+        f"{images:,} images are too few to see a drop of {worst.allowed:g} points: that of {worst.variant} may be up "
+        f"to {worst.possible:.2f}. About {max(each.images_needed for each in doubts):,} would do for every variant."
+    )
 
 
 def _notes(manifest: Manifest, images: Images, bounds: Bounds, stored: Baseline | None) -> Iterator[str]:

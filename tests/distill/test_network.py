@@ -5,6 +5,7 @@ import torch
 from cckd.distill.losses import create_losses
 from cckd.distill.network import create_network
 from cckd.runtime import CckdError
+from tests.rasters import band_values, settings_for
 
 
 @pytest.mark.parametrize(
@@ -52,3 +53,18 @@ def test_weights_that_cannot_be_had_are_an_error_that_names_the_way_out(monkeypa
     monkeypatch.setattr(timm.models._builder, "load_state_dict_from_hf", offline)
     with pytest.raises(CckdError, match=r"(?s)resnet18.*no route.*--no-pretrained"):
         create_network("resnet18", 3, 32, pretrained=True)
+
+
+def test_depthwise_convolutions_can_be_frozen_alone():
+    network = create_network("convnext_atto", 3, 32)
+    network.freeze(0, depthwise=True)
+    names = {name: value.requires_grad for name, value in network.body.named_parameters()}
+    assert all(trains != ("conv_dw" in name) for name, trains in names.items())
+
+
+def test_a_first_layer_for_more_bands_is_never_frozen():
+    bands = settings_for(band_values(0, 0), (1, 2, 3, 4)).bands
+    network = create_network("resnet18", 3, 32, bands=bands)
+    network.freeze(4)
+    assert network.probe().logits.shape == (2, 3)
+    assert network.body.conv1.weight.requires_grad

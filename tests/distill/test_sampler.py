@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -22,3 +23,8 @@ def test_a_balanced_set_gives_p_classes_a_batch_and_each_image_once():
     batches = class_batches(labels, 16, 4, np.random.default_rng(0))
     assert [len(set(labels[batch])) for batch in batches] == [4] * 6
     assert sorted(np.concatenate(batches)) == list(range(96))
+
+
+@pytest.mark.parametrize(("images", "per_class", "sizes"), [(17, 1, [8, 8]), (17, 4, [8, 8]), (5, 1, [5]), (5, 4, [8])])
+def test_a_stray_image_makes_no_batch_of_one_and_a_tiny_set_still_has_a_step(images, per_class, sizes):
+    assert list(map(len, class_batches(np.arange(images) % 2, 8, per_class, np.random.default_rng(0)))) == sizes

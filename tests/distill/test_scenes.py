@@ -5,8 +5,6 @@ import pytest
 from PIL import Image
 
 from cckd.distill.scenes import Scenes
-from cckd.distill.settings import Augment
-from cckd.distill.views import render_views, turn
 from cckd.runtime import CckdError
 from cckd.runtime.dataset import read_dataset
 from cckd.runtime.preprocess import Preprocess, load_image
@@ -48,24 +46,13 @@ def test_all_damaged_files_are_listed_at_once(tmp_path, colours):
         prepare(data)
 
 
-def test_eight_views_are_the_eight_orientations(scenes):
-    views = [render_views(scenes, np.array([3]), view, Augment(turns=True), [48])[0] for view in range(8)]
-    assert {view.tobytes() for view in views} == {turn(scenes.read([3], 48), way).tobytes() for way in range(8)}
-    assert len({view.tobytes() for view in views}) == 8
-
-
-def test_a_shifted_view_keeps_its_pixels_unblended(scenes):
-    colours = set(map(bytes, scenes.read([3], 48).reshape(-1, 3)))
-    views = [render_views(scenes, np.array([3]), view, Augment(shift=0.25), [48])[0] for view in range(9)]
-    assert len({view.tobytes() for view in views}) == 9
-    assert all(set(map(bytes, view.reshape(-1, 3))) <= colours for view in views)
-
-
-def test_a_view_is_the_same_in_any_batch_and_shows_the_same_ground_at_each_size(scenes):
-    augment = Augment(shift=0.1, crop_area=0.3, turns=True, blur_radius=1.5)
-    small, large = render_views(scenes, np.array([5, 9]), 2, augment, [32, 48])
-    assert np.array_equal(small[1], render_views(scenes, np.array([9]), 2, augment, [32])[0][0])
-    assert not np.array_equal(small[1], render_views(scenes, np.array([9]), 3, augment, [32])[0][0])
-    # A shift is rounded to each size's own pixels, so compare the two more coarsely than that.
-    coarse = [np.asarray(Image.fromarray(each[1]).resize((8, 8)))[..., 0].ravel() for each in (small, large)]
-    assert np.corrcoef(*coarse)[0, 1] > 0.9
+def test_every_suffix_is_found_and_a_turned_photograph_is_cached_upright(tmp_path, colours):
+    data, upright, exif = shutil.copytree(colours, tmp_path / "data"), np.zeros((64, 128, 3), np.uint8), Image.Exif()
+    upright[:32, :64], exif[0x0112] = 255, 6
+    names = [data / "red" / name for name in ("a.JPG", "b.jpeg", "c.TIFF", "d.webp")]
+    for path in names:
+        Image.fromarray(np.rot90(upright)).save(path, exif=exif)
+    with prepare(data) as scenes:
+        paths = [sample.path for sample in scenes.samples]
+        cached = scenes.read([paths.index(str(path)) for path in names], 32)
+    assert ((cached[:, 8::16, 8::16, 0] > 128) == [[True, False], [False, False]]).all()

@@ -72,3 +72,8 @@ def test_a_saved_split_is_reproduced_whatever_the_seed():
 def test_data_that_cannot_be_split_is_an_error(samples, cause):
     with pytest.raises(CckdError, match=cause):
         split(samples)
+
+
+def test_a_name_that_split_csv_could_not_hold_is_refused():
+    with pytest.raises(CckdError, match=r"(?s)not UTF-8.*rivi\\udce8re"):
+        split([*dataset([9, 9]), Sample("rivi\udce8re.png", "c0")])

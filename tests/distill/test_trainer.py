@@ -1,6 +1,5 @@
 import copy
 
-import numpy as np
 import pytest
 import torch
 from msgspec.structs import replace
@@ -13,7 +12,6 @@ from cckd.distill.settings import Augment, Training
 from cckd.distill.stages import start_network
 from cckd.distill.teacher import Teacher
 from cckd.distill.trainer import Trainer
-from cckd.distill.views import render_views
 from cckd.runtime import CckdError
 
 SETTINGS = Training(
@@ -29,14 +27,14 @@ SETTINGS = Training(
 )
 
 
-def parts(settings=SETTINGS, device=CPU_FP32):
+def parts(settings=SETTINGS, device=CPU_FP32, method="cckd+kd"):
     student, mentor = start_network(settings, 3, 0), start_network(replace(settings, image_size=48), 3, 1)
-    losses = create_losses("cckd+kd", {"cckd": {"weight": 1}}, student.probe(), mentor.probe())
+    losses = create_losses(method, {"cckd": {"weight": 1}}, student.probe(), mentor.probe())
     return student, mentor, losses, Teacher(mentor, losses, device)
 
 
 def trainer(scenes, settings=SETTINGS):
-    student, _, _, teacher = parts(settings, training_device())
+    student, _, _, teacher = parts(settings, training_device(), "cckd+kd+vid")
     return Trainer(student, scenes, settings, training_device(), seed=0, teacher=teacher)
 
 
@@ -56,6 +54,14 @@ def test_the_student_learns_and_the_teacher_does_not_change(scenes, tmp_path):
     assert same(before, mentor.state_dict())
 
 
+def test_a_short_run_ends_with_the_statistics_of_its_own_images(scenes, tmp_path):
+    settings = replace(SETTINGS, epochs=1)
+    network = start_network(settings, 3, 0)
+    network.body.bn1.running_mean.fill_(1000)
+    Trainer(network, scenes, settings, CPU_FP32, seed=0).fit(tmp_path / "progress", "Student")
+    assert network.body.bn1.running_mean.abs().max() < 10
+
+
 @pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
 def test_a_resumed_run_equals_an_unbroken_one(scenes, tmp_path, monkeypatch, optimizer):
     settings = replace(SETTINGS, optimizer=optimizer)
@@ -68,6 +74,7 @@ def test_a_resumed_run_equals_an_unbroken_one(scenes, tmp_path, monkeypatch, opt
     assert len(resumed.resume(tmp_path / "broken")) == 2
     resumed.fit(tmp_path / "broken", "Student")
     assert same(whole.network.state_dict(), resumed.network.state_dict())
+    assert same(whole._losses["vid"].state_dict(), resumed._losses["vid"].state_dict())
     assert [replace(each, seconds=0) for each in whole.history] == [
         replace(each, seconds=0) for each in resumed.history
     ]
@@ -77,7 +84,7 @@ def test_early_stopping_returns_to_the_best_epoch(scenes, tmp_path, monkeypatch)
     job, losses, states = trainer(scenes, replace(SETTINGS, epochs=9, patience=2)), iter([3, 1, 2, 1.5]), []
 
     def validate():
-        states.append(copy.deepcopy(job.network.state_dict()))
+        states.append(copy.deepcopy(dict(job.network.named_parameters())))
         return next(losses), 0.0
 
     monkeypatch.setattr(job, "_validate", validate)
@@ -93,24 +100,6 @@ def test_a_lasting_nan_names_its_term_and_spares_the_checkpoint(scenes, tmp_path
     with pytest.raises(CckdError, match="term kd stopped being finite at step 1 of epoch 2"):
         job.fit(tmp_path / "progress", "Student")
     assert all(value.isfinite().all() for value in load_tensors(tmp_path / "progress", dict)[0].values())
-
-
-def test_cached_targets_equal_live_ones_and_are_keyed_by_the_teacher(scenes, tmp_path):
-    teacher, positions = parts()[3], np.array([20, 3, 3])
-    live = teacher.targets(positions, 1, render_views(scenes, scenes.train[positions], 1, SETTINGS.augment, [48])[0])
-    for key in ("first", "first", "second"):
-        teacher.cache(scenes, 2, SETTINGS.augment, tmp_path, 1, key)
-    assert teacher.live_size is None
-    torch.testing.assert_close(teacher.targets(positions, 1, None), live, atol=1e-3, rtol=2e-3)
-    assert len(list(tmp_path.iterdir())) == 4
-    teacher.close()
-
-
-def test_a_cache_over_its_limit_leaves_the_teacher_live(scenes, tmp_path):
-    teacher = parts()[3]
-    teacher.cache(scenes, 2, SETTINGS.augment, tmp_path, 1e-6, "key")
-    assert teacher.live_size == 48
-    assert not list(tmp_path.iterdir())
 
 
 def test_the_schedules():

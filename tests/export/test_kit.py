@@ -52,6 +52,8 @@ def test_an_unpacked_kit_checks_and_predicts_with_its_own_code_profile_and_held_
     with (folder / "cckd/runtime/__init__.py").open("a") as file:
         file.write("\nimport sys\nprint('from the kit', file=sys.stderr)\n")
 
+    (tmp_path / "data/numpy.py").write_text("raise SystemExit('a file in the working folder was run')")
+
     def run(*arguments):
         command = [sys.executable, folder / "run.py", *arguments]
         done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path / "data", check=False)

@@ -38,6 +38,8 @@ def test_wheels_are_those_of_the_boards_cpu_python_and_glibc(tmp_path, monkeypat
             wheel.writestr(f"lib-{release}.dist-info/WHEEL", "Wheel-Version: 1.0")
     for name, value in {"CONFIG_FILE": os.devnull, "NO_INDEX": "1", "FIND_LINKS": str(tmp_path)}.items():
         monkeypatch.setenv(f"PIP_{name}", value)
+    (tmp_path / "pip.py").write_text("raise SystemExit('a file in the working folder was run')")
+    monkeypatch.chdir(tmp_path)
     target = resolve_target(load_profile("jetson-xavier-nx"), 5, None, "aarch64")
     assert [path.stem for path in download_wheels(["lib>=1"], target, tmp_path / "got")] == [fitting]
     with pytest.raises(CckdError, match=r"Python 3\.8 on aarch64"):

@@ -66,7 +66,7 @@ def test_pickled_code_is_never_run(tmp_path):
         (CLASSES, {"arch": "resnet18"}, r"(?s)timm's resnet18.*torchvision's resnet18"),
         (CLASSES, {}, "Name it with --arch"),
         (CLASSES, {"arch": "test_resnet", "mean": (124, 116, 104)}, "from 0 to 1"),
-        (CLASSES, {"arch": "test_resnet", "std": (0.5,)}, "three values"),
+        (CLASSES, {"arch": "test_resnet", "std": (0.5,)}, "3 values"),
     ],
 )
 def test_weights_that_do_not_fit_are_explained(source, tmp_path, classes, described, cause):

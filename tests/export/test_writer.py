@@ -1,9 +1,14 @@
+import os
 import shutil
+import sys
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
+from cckd.export import writer
 from cckd.export.folder import staged
 from cckd.export.formats import exporter_class
 from cckd.export.formats.onnxruntime import OnnxExporter
@@ -22,6 +27,7 @@ ONNX_ONLY = Export(backends=("onnxruntime",))
 def test_the_manifest_describes_every_file(bundle, source):
     manifest = bundle.manifest
     assert len(manifest.variants) == 10
+    assert manifest.scene_size == 48
     assert (manifest.classes, manifest.preprocess) == (["blue", "green", "red"], source.preprocess)
     files = {path.relative_to(bundle.folder).as_posix() for path in bundle.folder.rglob("*") if path.is_file()}
     assert files == {"manifest.json", *(name for each in manifest.variants for name in each.sha256)}
@@ -59,6 +65,12 @@ def test_an_int8_file_keeps_to_the_profiles_opset(source, scenes, tmp_path):
     (variant,) = write_bundle(source, scenes, Export(profile=str(tmp_path / "old.toml")), tmp_path / "out").variants
     model = onnx.load(tmp_path / "out" / variant.file)
     assert ([entry.version for entry in model.opset_import], model.ir_version) == ([13], 7)
+
+
+def test_a_graph_too_new_for_the_profile_is_refused_with_both_versions(plain, tmp_path):
+    onnx.save(fixtures.colour_graph(), tmp_path / "new.onnx")
+    with pytest.raises(CckdError, match="opset 17 and IR version 8, but the target takes at most opset 13"):
+        OnnxExporter(plain, load_profile("jetson-nano")).describe(tmp_path / "new.onnx", "fp32")
 
 
 def test_a_file_that_differs_from_pytorch_stops_the_export_and_the_old_bundle_stays(
@@ -118,3 +130,12 @@ def test_a_simulated_graph_does_not_overflow_on_full_range_weights(tmp_path):
     onnx.save(model, tmp_path / "m.onnx")
     with open_backend("onnxruntime", tmp_path / "m.onnx", "int8", load_profile("cpu"), simulate=True) as backend:
         assert backend.run(np.full((1, 8, 8, 3), 254, np.uint8)).item() == pytest.approx(192 * 254 * 127, rel=0.01)
+
+
+def test_a_bundle_holds_no_image_and_no_local_path(bundle, scenes):
+    places = (Path(writer.__file__).resolve().parents[1], sys.prefix, tempfile.gettempdir() + os.sep, "site-packages")
+    image = scenes.read(scenes.train[:1], 32)[0]
+    secrets = [*map(os.fsencode, places), image.tobytes()[:48], image[..., 0].tobytes()[:48]]
+    files = {path for path in bundle.folder.rglob("*") if path.is_file()}
+    assert files == set(bundle.files())
+    assert [(path.name, each) for path in files for each in secrets if each in path.read_bytes()] == []

@@ -49,9 +49,17 @@ def test_a_saved_config_repeats_the_run(tmp_path, recipe):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("[student]\nepoch = 3", "unknown field `epoch`"),
-        ("train_ratio = 60", "train_ratio"),
-        ("student = 3", "student"),
+        ("[student]\nepoch = 3", "unknown key 'student.epoch'; choose from arch, .*epochs"),
+        ("train_ratio = 60", "train_ratio must be a number below 1.0, not 60"),
+        ("student = 3", "student must be a table, not 3"),
+        ('[student]\nepochs = "5"', 'student.epochs must be a whole number, not the text "5"'),
+        ("[student]\nepochs = 0", "student.epochs must be a whole number of at least 1, not 0"),
+        ('[student]\noptimizer = "Adam"', 'student.optimizer must be "adamw" or "sgd", not "Adam"'),
+        ("bands = [4, 0]", "bands.2 must be a whole number of at least 1, not 0"),
+        ("# seed = 1", "holds no settings"),
+        ("seed = 1\nrecipe = quick", "line 2, 'recipe = quick', is not valid TOML"),
+        ("seed\xa0= 1", r"seed\\xa0= 1"),
+        pytest.param("a = " + "[" * 100_000, "nested too deeply", id="deep"),
         ("format = 2", "Upgrade cckd"),
         ("seed = ", "Cannot read"),
     ],
@@ -61,3 +69,10 @@ def test_a_bad_file_is_named_with_the_cause(tmp_path, text, cause):
     with pytest.raises(CckdError, match=cause) as caught:
         resolve_config("data", {"config": tmp_path / "my.toml"})
     assert "my.toml" in str(caught.value)
+
+
+def test_a_saved_config_gains_nothing_from_a_recipe_that_has_changed(tmp_path):
+    table = msgspec.to_builtins(resolve_config("data", {}))
+    del table["distill"]["losses"]["kd"], table["student"]["augment"]
+    (tmp_path / "config.toml").write_bytes(msgspec.toml.encode(table))
+    assert resolve_config("data", {"config": tmp_path / "config.toml"}) == read_config(tmp_path / "config.toml")

@@ -31,7 +31,10 @@ def run(data):
 
 def test_a_run_writes_its_report_and_leaves_no_scratch_files(run):
     names = {path.name for path in run.iterdir()} - {".lock"}
-    assert names == {"config.toml", "split.csv", "teacher.safetensors", "student.safetensors", "bundle", "report.json"}
+    assert names == {
+        *("config.toml", "split.csv", "teacher.safetensors", "student.safetensors", "bundle"),
+        *("report.json", "report.html", "teacher.answers", "student.answers", "int8.answers"),
+    }
     report = json.loads((run / "report.json").read_text())
     assert (report["data"]["classes"], report["data"]["twins"]) == (CLASSES, 1)
     assert sum(report["data"][part] for part in ("train", "val", "test")) == 151
@@ -80,7 +83,7 @@ def test_stage_by_stage_with_an_interruption_and_a_move_gives_the_same_student(r
 
     with monkeypatch.context() as patch:
         patch.setattr(Trainer, "_train_epoch", interrupted)
-        cckd("distill", moved, "--method", "cckd+kd", status=130)
+        cckd("distill", moved, "--method", "hint+kd", status=130)
     assert "resuming after epoch 3" in cckd("distill", moved).stderr
     cckd("export", moved)
     model = "bundle/onnxruntime/model.int8.onnx"
@@ -101,11 +104,10 @@ def test_unlabelled_images_are_learned_but_never_a_held_out_one(run, data, tmp_p
     lent = [*SMALL, "--teacher", run / "teacher.safetensors", "--unlabelled", extra]
     command = ["run", run / "split.csv", "--out", tmp_path / "run", *lent]
     assert "label 120 more images. 151 are left out" in cckd(*command).stderr
-    report = json.loads((tmp_path / "run/report.json").read_text())
     plain, taught = (load_checkpoint(each / "student.safetensors") for each in (run, tmp_path / "run"))
     assert len(taught.seen) == len(plain.seen) + 120
     assert taught.card.history[-1].train_accuracy > 90
-    assert report["student"]["images_seen"] >= 16 * 224
+    assert taught.card.history[0].images == 224
 
     (extra / "0.png").unlink()
     assert "have changed" in cckd(*command, status=2).stderr

@@ -1,6 +1,11 @@
 import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
+from onnx.external_data_helper import set_external_data
 
 from cckd.profiles import load_profile
 from cckd.runtime import CckdError, Classifier
@@ -51,8 +56,11 @@ def test_on_a_jetson_the_profile_ranks_tensorrt_first(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda manifest: manifest["preprocess"].pop("size"), "missing required field `size`"),
-        (lambda manifest: manifest.pop("classes"), "missing required field `classes`"),
+        (lambda manifest: manifest["preprocess"].pop("size"), "preprocess.size is missing"),
+        (lambda manifest: manifest.pop("classes"), "classes is missing"),
+        (lambda manifest: manifest.update(classes=["a", "a", "b"]), "the same name"),
+        (lambda manifest: manifest.update(classes=list(map(str, range(10_001)))), "1 to 10,000 classes"),
+        (lambda manifest: manifest["preprocess"].update(size=10**6), "from 8 to 4096"),
         (lambda manifest: manifest.update(format=2), "format 2.*Upgrade"),
         (lambda manifest: manifest["variants"][0].update(file="../a.onnx"), "outside the bundle"),
         (lambda manifest: manifest["variants"][0].update(sha256={}), "damaged"),
@@ -80,3 +88,36 @@ def test_unknown_and_absent_variants_list_the_choices(tmp_path):
         bundle.variants("trt")
     with pytest.raises(CckdError, match=r"no tflite variant\. It holds onnxruntime/fp32"):
         bundle.variants("tflite")
+
+
+@pytest.mark.parametrize("backend", ["onnxruntime", "openvino", "tensorrt"])
+def test_a_graph_that_takes_weights_from_another_file_is_never_opened(tmp_path, backend):
+    graph = colour_graph()
+    set_external_data(graph.graph.initializer[0], "secret")
+    graph.graph.initializer[0].ClearField("raw_data")
+    write_bundle(tmp_path, {f"{backend}/fp32": graph})
+    with pytest.raises(CckdError, match="takes weights from another file"):
+        Classifier(tmp_path, backend, "fp32")
+
+
+@pytest.mark.parametrize("name", ["openvino.fp32.onnx", "openvino.fp32.bin"])
+def test_a_link_may_lead_to_a_bundle_but_not_out_of_one(tmp_path, name):
+    folder = write_bundle(tmp_path / "bundle", {"openvino/fp32": colour_graph()})
+    (tmp_path / "link").symlink_to(folder)
+    bundle = Bundle(tmp_path / "link")
+    (variant,) = bundle.variants()
+    shutil.copy(bundle.verify(variant), tmp_path / "outside")
+    (folder / name).unlink(missing_ok=True)
+    (folder / name).symlink_to(tmp_path / "outside")
+    with pytest.raises(CckdError, match=f"{name} is a link that leads outside"):
+        Bundle(folder).verify(variant)
+
+
+def test_python_files_in_a_bundle_are_not_run_from_inside_it(tmp_path):
+    write_bundle(tmp_path)
+    for module in ("numpy", "msgspec", "onnxruntime", "pickle", "sitecustomize"):
+        (tmp_path / f"{module}.py").write_text("open('ran', 'w')")
+    command = [Path(sys.executable).with_name("cckd"), "benchmark", ".", "--precision", "fp32", "--quick"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert not (tmp_path / "ran").exists()

@@ -84,6 +84,7 @@ def test_a_csv_reads_the_same_however_it_was_saved(data, text):
         ("path,label\nred/000.png,red\nred/001.png,Red\n", "letter case"),
         ("path,label\nred/000.png,red, dark\n", "more cells"),
         ("path,label,split\nred/000.png,red,test\nred/001.png,red,\n", "others do not"),
+        ("path,label\n~\0,red\n", "does not exist"),
         ("path,label\n", "no labelled images"),
     ],
 )
@@ -100,6 +101,41 @@ def test_any_label_survives_the_csv_and_is_never_a_formula(tmp_path_factory, lab
     write_dataset(file, samples)
     assert read_dataset(file) == samples
     assert file.read_text().partition(".py,")[2].removeprefix('"')[0] not in "=+-@"
+
+
+@pytest.mark.parametrize("other", ["dense_forest", "Dense-Forest", "denseforest", "dense forest.", "dense\u200bforest"])
+def test_one_class_spelt_two_ways_is_refused_in_a_list_and_in_folders(tmp_path, other):
+    folder = write_colours(tmp_path / "data", 1, ["dense forest", other])
+    (folder / "list.csv").write_text(f"path,label\ndense forest/000.png,dense forest\n{other}/000.png,{other}")
+    for source in (folder, folder / "list.csv"):
+        with pytest.raises(CckdError, match=r"(?s)punctuation.*'dense forest'"):
+            read_dataset(source)
+
+
+@pytest.mark.parametrize("names", [["1.1", "11"], ["-1", "1"], ["<10", ">10"], ["A", "A+"], ["cote", "côte"]])
+def test_numbers_signs_and_accents_tell_classes_apart(tmp_path, names):
+    assert {sample.label for sample in read_dataset(write_colours(tmp_path, 1, names))} == set(names)
+
+
+@pytest.mark.parametrize(("stored", "listed"), [("\xe8", "e\u0300"), ("e\u0300", "\xe8"), ("a\\b", "a\\b")])
+def test_a_list_finds_its_files_and_classes_however_accents_and_spaces_were_saved(tmp_path, stored, listed):
+    write_colours(tmp_path, 2, [stored])
+    (tmp_path / "list.csv").write_text(f"path,label\n{listed}/000.png,a\xa0b\n{listed}/001.png,a  b")
+    assert read_dataset(tmp_path / "list.csv") == [Sample(str(tmp_path / stored / f"00{n}.png"), "a b") for n in (0, 1)]
+
+
+@given(st.text('pathlbe,;"\n\r\0 ~/.\\', max_size=40))
+def test_rows_of_nonsense_are_an_error_that_names_the_list(tmp_path_factory, rows):
+    file = tmp_path_factory.mktemp("csv") / "list.csv"
+    file.write_text(f"path,label\n{rows}")
+    with pytest.raises(CckdError, match=r"list\.csv"):
+        read_dataset(file)
+
+
+def test_too_many_classes_are_refused(data, monkeypatch):
+    monkeypatch.setattr("cckd.runtime.dataset.MAX_CLASSES", 2)
+    with pytest.raises(CckdError, match="3 classes, over the limit of 2"):
+        read_dataset(data)
 
 
 def test_deep_nesting_is_refused(data):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image, TiffImagePlugin
 
-from cckd.runtime import ImageError, preprocess
+from cckd.runtime import ImageError, header
 from cckd.runtime.preprocess import Preprocess, Scene, load_image
 
 SMALL = Preprocess.rgb(32)
@@ -89,7 +89,7 @@ def test_deep_images_are_refused_not_clipped(tmp_path):
     (tmp_path / "rgb.png").write_bytes(rgb48)
     Image.fromarray(np.full((8, 8), 9000, np.uint16)).save(tmp_path / "grey.tif")
     for name in ("rgb.png", "grey.tif"):
-        with pytest.raises(ImageError, match="more than 8 bits"):
+        with pytest.raises(ImageError, match="16-bit values, and the model takes 8-bit"):
             load_image(tmp_path / name, SMALL)
 
 
@@ -107,6 +107,6 @@ def test_arrays_of_another_type_or_layout_are_refused(array):
 
 
 def test_too_many_pixels_are_refused(monkeypatch):
-    monkeypatch.setattr(preprocess, "MAX_PIXELS", 1000)
+    monkeypatch.setattr(header, "MAX_PIXELS", 1000)
     with pytest.raises(ImageError, match="over the limit"):
         load_image(smooth(), SMALL)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import hashlib
-import os
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from ...files import fingerprint, sha256_file, write_atomic
+from ...files import cache_root, fingerprint, sha256_file, write_atomic
 from .builder import Built, Settings
 
 
@@ -36,9 +35,8 @@ class _Header(msgspec.Struct):
 
 
 def cache_folder() -> Path:
-    """Return the folder of the engines: under CCKD_CACHE, else under cckd in the user's cache folder."""
-    root = os.environ.get("CCKD_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "cckd")
-    return Path(os.path.expanduser(root), "tensorrt")
+    """Return the folder of the engines."""
+    return cache_root() / "tensorrt"
 
 
 class EngineCache:

@@ -61,7 +61,7 @@ class Runner:
             self._free = weakref.finalize(self, owner.pop_all().close)
 
     def run(self, batch: NDArray[Any]) -> Logits:
-        """Run N x 3 x H x W pixels, in pieces that the engine takes, and return new logits once the GPU is done."""
+        """Run N x C x H x W pixels, in pieces that the engine takes, and return new logits once the GPU is done."""
         if not self._free.alive:
             raise CckdError("This TensorRT engine is closed.")
         cuda = self._cuda

@@ -87,6 +87,16 @@ def test_dkd_on_two_classes_is_kd():
     assert value("dkd", **pair) == pytest.approx(value("kd", **pair), rel=1e-4)
 
 
+def test_hint():
+    loss, found = build("hint", strides=[4, 8, 16])
+    wanted = 0
+    for adapter, pair in zip(loss.adapters, stage_pairs(), strict=True):
+        student, teacher = ((maps - maps.mean(1, keepdims=True)) / maps.std(1, keepdims=True) for maps in pair)
+        predicted = np.einsum("oc,nchw->nohw", array(adapter.weight), student) + array(adapter.bias)[:, None, None]
+        wanted += np.mean((predicted - teacher) ** 2)
+    assert found.item() == pytest.approx(wanted, rel=1e-4)
+
+
 def test_sp():
     def similarities(stage):
         gram = np.array([[np.sum(x * y) for y in stage] for x in stage])
@@ -208,13 +218,13 @@ def test_hard_half_precision_outputs_give_a_finite_loss_and_gradient(name, case)
         assert all(each.isfinite().all() for each in gradients if each is not None)
 
 
-@pytest.mark.parametrize("name", ["vid", "reviewkd"])
+@pytest.mark.parametrize("name", ["hint", "vid", "reviewkd"])
 def test_every_adapter_learns_when_the_maps_differ_in_size(name):
     loss, found = build(name, teacher=outputs(1, 5, sides=(12, 6, 3)))
     assert all(each.isfinite().all() and each.any() for each in torch.autograd.grad(found, list(loss.parameters())))
 
 
-@given(st.sampled_from(sorted(set(loss_names()) - {"vid", "reviewkd"})), st.integers(2, 1000))
+@given(st.sampled_from(sorted(set(loss_names()) - {"hint", "vid", "reviewkd"})), st.integers(2, 1000))
 def test_a_loss_with_no_adapter_is_least_when_the_student_is_the_teacher(name, seed):
     teacher = outputs(seed, 3)
     assert value(name, student=teacher, teacher=teacher) == pytest.approx(0, abs=1e-4)

@@ -23,7 +23,11 @@ def test_flags_beat_a_variants_table_which_beats_the_top_of_the_file(tmp_path):
         ("max_drop = -1", "0 or more"),
         ("min_accuracy = 0.9", "percentage"),
         ('[variants."onnx/int8"]', "onnx/int8"),
-        ('[variants."tflite/int8"]\nsize = 3', "size"),
+        ('[variants."tflite/int8"]\nsize = 3', "unknown key 'variants.tflite/int8.size'; choose from max_drop"),
+        (
+            '[variants."tflite/fp32"]\nmax_drop = 1\n[variants."tflite/int8"]\nmax_drop = "1"',
+            'variants.tflite/int8.max_drop must be a number, not the text "1"',
+        ),
     ],
 )
 def test_a_bound_that_would_be_ignored_or_misread_is_an_error(tmp_path, text, cause):

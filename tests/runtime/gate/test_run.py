@@ -68,6 +68,11 @@ def test_a_sound_bundle_passes_and_the_machine_is_recorded(sound, data):
     assert "30 images are too few to see a drop of 0.5" in result.notes[-1]
 
 
+def test_too_few_images_are_noted_once_however_many_variants(tmp_path, data):
+    bundle = write_bundle(tmp_path / "bundle", dict.fromkeys((FP32, "onnxruntime/fp16", INT8), colour_graph()))
+    assert sum("too few" in note for note in check(bundle, data).notes) == 1
+
+
 def test_swapped_colours_fail_with_both_scores_and_the_flipped_images(tmp_path, data):
     bundle = with_int8(tmp_path / "b", SWAPPED)
     result = check(bundle, data)
