@@ -1,7 +1,5 @@
 """`cckd pack`."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import click

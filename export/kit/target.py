@@ -1,7 +1,5 @@
 """The system that a kit is for: its Python, the libraries it needs, and their wheels."""
 
-from __future__ import annotations
-
 import importlib.util
 import re
 import subprocess
@@ -10,9 +8,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from ..profiles import Profile
-from ..runtime.errors import CckdError, UnavailableError, unknown
-from .kit_launcher import requirements_for, version
+from ...profiles import Profile
+from ...runtime.errors import CckdError, UnavailableError, unknown
+from .launcher import requirements_for, version
 
 MACHINES = ("aarch64", "x86_64")
 

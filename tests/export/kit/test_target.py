@@ -3,8 +3,8 @@ import zipfile
 
 import pytest
 
-from cckd.export.kit_launcher import requirements_for
-from cckd.export.kit_target import download_wheels, requirements, resolve_target
+from cckd.export.kit.launcher import requirements_for
+from cckd.export.kit.target import download_wheels, requirements, resolve_target
 from cckd.profiles import load_profile
 from cckd.runtime import CckdError
 
