@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import re
 import warnings
 from contextlib import contextmanager
 from typing import Any, Iterator, NamedTuple, Sequence
@@ -16,6 +17,7 @@ from ..errors import CckdError
 from ..files import StrPath
 from ..lazy import require
 from ..preprocess import BandRule
+from .offline import offline
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +25,7 @@ log = logging.getLogger(__name__)
 _CACHE_BYTES = 128 << 20
 # How far from its middle a band is sampled, in pixels.
 _REACH = 512
+_REMOTE = re.compile(r"(?<!vrt)://|/vsi(curl|s3|gs|az|adls|oss|swift)")
 
 
 class Window(NamedTuple):
@@ -57,7 +60,9 @@ class Source:
         seen = [self._numbers[position] for position in self.used]
         alphas = [number for number, kind in kinds.items() if kind == "alpha" and number not in seen]
         self._alphas = [number for number in alphas if not self._is_measured(number)]
-        self._masked = [flag.name for flag in dataset.mask_flag_enums[seen[0] - 1]] == ["per_dataset"]
+        flags = [[flag.name for flag in dataset.mask_flag_enums[number - 1]] for number in seen]
+        # A band with a mask of its own has no flags.
+        self._masked = seen[:1] if flags[0] == ["per_dataset"] else [] if any(flags) else seen
         self._nodata = [() if (value := dataset.nodatavals[number - 1]) is None else (value,) for number in seen]
 
     @property
@@ -83,9 +88,9 @@ class Source:
             self.dataset.read(self._numbers, out=values.transpose(2, 0, 1), window=place)
             masks = [self.dataset.read(number, window=place) != 0 for number in self._alphas]
             if self._masked:
-                masks.append(self.dataset.read_masks(self._numbers[0], window=place) != 0)
+                masks.append(self.dataset.read_masks(self._masked, window=place).any(axis=0))
         except OSError as error:
-            raise CckdError(f"{self.path} is damaged near row {rows.start}: {error.__cause__ or error}") from error
+            raise _unreadable(self.path, f"{self.path} is damaged near row {rows.start}", error) from error
         if (gaps := self._gaps(values)) is not None:
             masks.append(~gaps)
         valid = np.logical_and.reduce(masks) if masks else None
@@ -144,19 +149,26 @@ class Source:
 
 @contextmanager
 def open_source(path: StrPath, rule: BandRule, numbers: Sequence[int] | None = None) -> Iterator[Source]:
-    """Open a file in any format that GDAL reads, with a bounded cache."""
+    """Open a file in any format that GDAL reads, with a bounded cache and no network."""
     rasterio = require("rasterio", "geo")
     if not os.path.exists(path):
         raise CckdError(f"{path} does not exist.")
     cache = {} if "GDAL_CACHEMAX" in os.environ else {"GDAL_CACHEMAX": _CACHE_BYTES}
-    with rasterio.Env(**cache), warnings.catch_warnings():
+    with rasterio.Env(**cache), offline(), warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
         try:
             dataset = rasterio.open(os.path.abspath(path))
         except OSError as error:
-            raise CckdError(f"Cannot read {path} as a raster: {error}") from error
+            raise _unreadable(path, f"Cannot read {path} as a raster", error) from error
         with dataset:
             source = Source(dataset, path, rule, numbers)
             if source.crs is None:
                 log.warning("%s is not georeferenced, so its map is not. gdalwarp can apply GCPs or RPCs.", path)
             yield source
+
+
+def _unreadable(path: StrPath, problem: str, error: OSError) -> CckdError:
+    reason = str(error.__cause__ or error)
+    if _REMOTE.search(reason):
+        problem = f"{path} names data on the network, and cckd reads only local files. GDAL says"
+    return CckdError(f"{problem}: {reason}")

@@ -160,3 +160,13 @@ def test_limits_are_stated(bundle, raster, mosaic, monkeypatch, limit):
     monkeypatch.setattr(labelling, limit, 1)
     with pytest.raises(CckdError, match=r"scene\.tif .*over the limit"):
         labels(bundle, raster(mosaic([[0, 1]])))
+
+
+def test_a_mask_of_one_band_counts_like_that_of_the_whole_raster(bundle, raster, mosaic, tmp_path):
+    pixels, valid = mosaic([[0, 0]])[..., :1], np.full((16, 32, 1), 255, np.uint8)
+    valid[:, :16] = 0
+    band = '<VRTRasterBand dataType="Byte"><SimpleSource><SourceFilename>{}</SourceFilename></SimpleSource>{}'
+    band += "</VRTRasterBand>"
+    masked = band.format(raster(pixels), f"<MaskBand>{band.format(raster(valid), '')}</MaskBand>")
+    (path := tmp_path / "scene.vrt").write_text(f'<VRTDataset rasterXSize="32" rasterYSize="16">{masked}</VRTDataset>')
+    assert [label == NONE for label in labels(bundle, path)[0]] == [True, False]
