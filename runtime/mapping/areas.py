@@ -94,9 +94,13 @@ def _pixel_areas_m2(source: Source, columns: NDArray[Any], rows: NDArray[Any]) -
         columns + np.array([[-0.5], [0.5], [0], [0]]), rows + np.array([[0], [0], [-0.5], [0.5]])
     )
     warp, errors = require("rasterio.warp", "geo"), require("rasterio._err", "geo")
+    problem = f"{source.path} has coordinates that do not suit its CRS"
     try:
         points = warp.transform(source.crs, _GEOCENTRIC, xs.ravel(), ys.ravel(), np.zeros(xs.size))
     except errors.CPLE_BaseError as error:
-        raise CckdError(f"{source.path} has coordinates that do not suit its CRS: {error}") from error
+        raise CckdError(f"{problem}: {error}") from error
+    # GDAL stops reporting a transformation's failures after twenty, and keeps it for the whole process.
+    if not np.isfinite(points).all():
+        raise CckdError(f"{problem}.")
     left, right, top, bottom = np.transpose(points).reshape(4, -1, 3)
     return np.linalg.norm(np.cross(right - left, bottom - top), axis=1)

@@ -176,3 +176,11 @@ def test_the_command_needs_rasterio_and_not_torch(bundle, raster, mosaic, tmp_pa
     command = [sys.executable, "-c", code, "map", bundle, raster(mosaic(ISLAND)), "--out", tmp_path / "map.tif"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, text in result.stdout + result.stderr) == (status, True), result.stderr
+
+
+def test_coordinates_outside_the_projection_are_refused_every_time(bundle, raster, mosaic, tmp_path):
+    """GDAL reports the first twenty failures of a transformation, and then only returns infinity."""
+    path = raster(mosaic(ISLAND), "EPSG:32601", (10, 0, 1e12, 0, -10, 5_000_000))
+    for _ in range(2):
+        with pytest.raises(CckdError, match="do not suit its CRS"):
+            map_raster(bundle, path, tmp_path / "map.tif")
