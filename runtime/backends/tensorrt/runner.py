@@ -72,11 +72,13 @@ class Runner:
             if rows != self._batch:
                 self._resize(rows)
             self._input.host[:rows] = batch[start : start + rows]
-            cuda.upload(self._input, rows, self._stream)
-            if not self._context.execute_async_v3(self._stream):
-                raise failure(self._trt, "cannot run the engine")
-            cuda.download(self._output, rows, self._stream)
-            cuda.synchronize(self._stream)
+            try:
+                cuda.upload(self._input, rows, self._stream)
+                if not self._context.execute_async_v3(self._stream):
+                    raise failure(self._trt, "cannot run the engine")
+                cuda.download(self._output, rows, self._stream)
+            finally:  # Queued work must end before its context or its buffers are changed or freed.
+                cuda.synchronize(self._stream)
             logits[start : start + rows] = self._output.host[:rows]
         return logits
 

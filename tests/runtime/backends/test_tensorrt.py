@@ -170,6 +170,16 @@ class TestRunning:
         with pytest.raises(CckdError, match="failed to launch"):
             model.run(images(1))
 
+    def test_an_interrupted_run_leaves_no_work_that_uses_its_buffers(self, load, board, monkeypatch):
+        def interrupt(*_):
+            raise KeyboardInterrupt
+
+        model = load()
+        monkeypatch.setattr(cuda.Cuda, "download", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            model.run(images(1))
+        assert not any(board.streams.values())
+
 
 class TestBuilding:
     @every_version
