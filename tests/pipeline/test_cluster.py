@@ -1,3 +1,4 @@
+import os
 import threading
 import time
 
@@ -36,3 +37,36 @@ def test_a_scheduler_that_stops_is_an_error_that_says_how_to_go_on(local):
         with pytest.raises(CckdError, match="Repeat the command"):
             list(cluster.map(time.sleep, [(2,)]))
     stop.join()
+
+
+@pytest.mark.parametrize("wait_s", [0, 3])
+def test_a_scheduler_that_stopped_between_calls_is_named(local, tmp_path, wait_s):
+    with Cluster(local.scheduler_address) as cluster:
+        local.scale(0)
+        local.sync(local.scheduler.close)
+        time.sleep(wait_s)
+        for call in (
+            lambda: list(cluster.map(abs, [(1,)])),
+            cluster.worker_count,
+            lambda: cluster.check_paths([tmp_path]),
+        ):
+            with pytest.raises(CckdError, match="Lost the Dask"):
+                call()
+
+
+def test_a_result_is_released_once_it_is_here_so_a_lost_worker_cannot_repeat_it(local):
+    with Cluster(local.scheduler_address) as cluster:
+        results = cluster.map(abs, [(-1,), (-2,), (-3,)])
+        next(results), next(results), next(results)
+        deadline = time.monotonic() + 5
+        while len(local.scheduler.tasks) > 1 and time.monotonic() < deadline:
+            time.sleep(0.05)
+        assert len(local.scheduler.tasks) <= 1
+
+
+def test_a_calls_own_error_comes_last_and_unchanged(local, tmp_path):
+    with Cluster(local.scheduler_address) as cluster:
+        results = cluster.map(os.listdir, [(tmp_path / "absent",), (tmp_path,)])
+        assert next(results) == []
+        with pytest.raises(FileNotFoundError):
+            next(results)
