@@ -86,7 +86,8 @@ def libraries(kit: dict[str, Any]) -> Path | None:
                 print(f"The kit's wheels are for Python {kit['python']} on {kit['machine']}.", file=sys.stderr)
             print(f"Installing libraries for Python {python} on {machine} into {folder}", file=sys.stderr)
             pip = [sys.executable, "-m", "pip", "install", "--quiet", "--only-binary=:all:", "--target", str(staged)]
-            if subprocess.run([*pip, *wanted], stdout=sys.stderr, check=False).returncode:
+            # `-m` would take a pip.py from the working folder.
+            if subprocess.run([*pip, *wanted], stdout=sys.stderr, cwd=scratch, check=False).returncode:
                 _stop(f"Cannot install the libraries. {remedy(python, machine)}")
         if not folder.is_dir():
             staged.rename(folder)
@@ -96,7 +97,7 @@ def libraries(kit: dict[str, Any]) -> Path | None:
 def command_line(arguments: list[str], kit: dict[str, Any]) -> list[str]:
     """Complete a command with the kit's bundle, profile and images. The user's options come last, so they win."""
     if not arguments or (arguments[0].startswith("-") and arguments[0] not in ("-h", "--help")):
-        arguments = ["probe" if kit.get("probes") else "benchmark", *arguments]
+        arguments = ["probe" if kit["probes"] else "benchmark", *arguments]
     name, *rest = arguments
     profile = str(KIT / kit["profile_file"]) if kit["profile_file"] else kit["profile"]
     if name == "probe":
