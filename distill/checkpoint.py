@@ -1,5 +1,7 @@
 """Checkpoints: safetensors files, so that loading one runs no code, with a JSON card in their metadata."""
 
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,12 +70,26 @@ def load_checkpoint(path: Path) -> Checkpoint:
     tensors, card = load_tensors(path, Card)
     if (seen := tensors.pop(_SEEN, None)) is None:
         raise CckdError(f"{path} is damaged: it has no {_SEEN}.")
-    body = create_network(card.arch, len(card.classes), card.preprocess.size, bands=card.preprocess.bands).body
-    try:
-        body.load_state_dict(tensors)
-    except RuntimeError as error:
-        raise CckdError(f"The weights in {path} do not fit {card.arch}: {error}") from error
+    create = partial(create_network, card.arch, len(card.classes), card.preprocess.size, bands=card.preprocess.bands)
+    # The meta device gives shapes and takes no memory, however large a network the card names.
+    with torch.device("meta"):
+        wanted = create().body.state_dict()
+    if misfit := find_misfit(wanted, tensors):
+        raise CckdError(f"The weights in {path} do not fit {card.arch}: {misfit}.")
+    body = create().body
+    body.load_state_dict(tensors)
     return Checkpoint(Network(body, card.arch, card.preprocess).eval(), card, seen)
+
+
+def find_misfit(wanted: Mapping[str, Tensor], given: Mapping[str, Tensor]) -> str | None:
+    """Describe the first difference in names or shapes between a network's state and the given one, if any."""
+    for name, value in wanted.items():
+        if name not in given:
+            if not name.endswith("num_batches_tracked"):
+                return f"{name} is missing"
+        elif given[name].shape != value.shape:
+            return f"{name} has the shape {tuple(given[name].shape)}, not {tuple(value.shape)}"
+    return next((f"it has no {name}" for name in given if name not in wanted), None)
 
 
 def has_card(path: Path) -> bool:

@@ -13,6 +13,7 @@ import torchvision
 from safetensors import SafetensorError
 from torch import Tensor, nn
 
+from ..distill.checkpoint import find_misfit
 from ..distill.network import preprocess_for
 from ..runtime.errors import CckdError
 
@@ -30,6 +31,7 @@ def load_foreign_weights(path: Path, arch: str, classes: int) -> tuple[nn.Module
     library, _, name = arch.rpartition(":")
     builders = {}
     if library in ("", "timm") and timm.is_model(name):
+        preprocess_for(name, 224)  # It refuses an unknown tag, as in resnet18.TAG.
         builders["timm"] = timm.create_model
     if library in ("", "torchvision") and name in torchvision.models.list_models(torchvision.models):
         builders["torchvision"] = torchvision.models.get_model
@@ -38,7 +40,7 @@ def load_foreign_weights(path: Path, arch: str, classes: int) -> tuple[nn.Module
     misfits = []
     for library, build in builders.items():
         body = build(name, num_classes=classes)
-        if misfit := _misfit(body.state_dict(), weights):
+        if misfit := find_misfit(body.state_dict(), weights):
             misfits.append(f"{library}'s {name}: {misfit}")
         else:
             body.load_state_dict(weights)
@@ -70,13 +72,3 @@ def _read_state_dict(path: Path) -> dict[str, Tensor]:
     while prefix := next((each for each in _PREFIXES if all(name.startswith(each) for name in weights)), None):
         weights = {name.removeprefix(prefix): value for name, value in weights.items()}
     return weights
-
-
-def _misfit(wanted: Mapping[str, Tensor], given: Mapping[str, Tensor]) -> str | None:
-    for name, value in wanted.items():
-        if name not in given:
-            if not name.endswith("num_batches_tracked"):
-                return f"{name} is missing"
-        elif given[name].shape != value.shape:
-            return f"{name} has the shape {tuple(given[name].shape)}, not {tuple(value.shape)}"
-    return next((f"it has no {name}" for name in given if name not in wanted), None)

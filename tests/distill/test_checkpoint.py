@@ -3,6 +3,7 @@ import json
 import pytest
 import safetensors.torch
 import torch
+from torch.nn.modules.module import register_module_parameter_registration_hook
 
 from cckd.distill.checkpoint import Card, Checkpoint, load_checkpoint
 from cckd.distill.network import create_network
@@ -45,3 +46,13 @@ def test_an_architecture_cannot_name_a_folder_or_a_repository(forge, tmp_path, m
 def test_a_checkpoint_that_contradicts_itself_is_named(forge, changes, cause):
     with pytest.raises(CckdError, match=rf"model\.safetensors.*{cause}"):
         load_checkpoint(forge(**changes))
+
+
+def test_an_architecture_that_the_weights_do_not_fit_takes_no_memory(forge):
+    path, devices = forge(arch="resnet18"), set()
+    with (
+        register_module_parameter_registration_hook(lambda _, __, value: devices.add(value.device.type)),
+        pytest.raises(CckdError, match=r"do not fit resnet18: conv1\.weight is missing"),
+    ):
+        load_checkpoint(path)
+    assert devices == {"meta"}

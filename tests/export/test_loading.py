@@ -8,6 +8,7 @@ import safetensors.torch
 import torch
 import torchvision
 
+from cckd.export.foreign_weights import load_foreign_weights
 from cckd.export.loading import foreign_source
 from cckd.pipeline import export
 from cckd.runtime import CckdError, Classifier
@@ -108,3 +109,9 @@ def test_an_onnx_file_without_its_weights_names_them(source, tmp_path):
     (tmp_path / "m.onnx.data").unlink()
     with pytest.raises(CckdError, match=r"m\.onnx\.data"):
         foreign_source(path, CLASSES, 17)
+
+
+def test_an_unknown_tag_of_weights_is_named(tmp_path):
+    torch.save({"weight": torch.zeros(1)}, tmp_path / "weights.pth")
+    with pytest.raises(CckdError, match=r"Unknown weights 'resnet18\.typo'"):
+        load_foreign_weights(tmp_path / "weights.pth", "resnet18.typo", 2)
