@@ -159,6 +159,8 @@ def _export_run(folder: RunFolder, out: StrPath | None, chosen: Mapping[str, obj
 
 def _settings(base: Export, chosen: Mapping[str, object], out: Path) -> Export:
     """Apply the user's choices, and refuse at once what export would refuse later."""
+    if chosen["profile"] not in (None, base.profile):  # The run's backends were chosen for another board.
+        base = replace(base, backends=())
     table = msgspec.to_builtins(base) | {name: value for name, value in chosen.items() if value is not None}
     settings = convert(table, Export, "the options")
     plan_export(settings)
