@@ -41,7 +41,7 @@ class Bundle:
         if found is None:
             raise CckdError(f"{path} is not a bundle: it has no {MANIFEST_NAME}. `cckd export` makes one.")
         self.folder = found
-        self.manifest = read_json(found / MANIFEST_NAME, Manifest, FORMAT)
+        self.manifest = read_json(found / MANIFEST_NAME, Manifest, FORMAT, "Copy or export the bundle again.")
         self._verified: set[str] = set()
 
     def files(self) -> list[Path]:
@@ -51,11 +51,11 @@ class Bundle:
 
     def variants(self, backend: str | None = None, precision: str | None = None) -> list[Variant]:
         """List the variants of this backend and precision; None matches all. It is an error if there are none."""
-        if backend is not None and backend not in BACKENDS:
+        every = self.manifest.variants
+        if backend not in (None, *BACKENDS, *(each.backend for each in every)):
             raise unknown("backend", backend, BACKENDS)
         if precision is not None and precision not in PRECISIONS:
             raise unknown("precision", precision, PRECISIONS)
-        every = self.manifest.variants
         found = [each for each in every if backend in (None, each.backend) and precision in (None, each.precision)]
         if not found:
             wanted = " ".join(filter(None, (backend, precision)))
@@ -75,7 +75,7 @@ class Bundle:
             names = ", ".join(variant.name for variant in found)
             raise CckdError(f"{names}: over the accuracy budget. To use one anyway, name its backend and precision.")
         # With no runtime installed, the first choice goes on to give its own advice on what to install.
-        return next((variant for variant in sound if backend_class(variant.backend).installed()), sound[0])
+        return next((v for v in sound if v.backend in BACKENDS and backend_class(v.backend).installed()), sound[0])
 
     def verify(self, variant: Variant) -> Path:
         """Check that a variant's files are inside the bundle and are what was exported. Return the one to open."""

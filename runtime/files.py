@@ -32,8 +32,7 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
     which then ends as if it had come first and been replaced.
     """
     target = Path(path)
-    if target.exists() and not target.is_file():
-        raise CckdError(f"Cannot write {target}: it is a folder or a device, not a file.")
+    _check_is_file(target)
     target.parent.mkdir(parents=True, exist_ok=True)
     scratch = target.with_name(f".{target.name}.{os.urandom(4).hex()}.partial")
     try:
@@ -52,6 +51,11 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             scratch.unlink()
+
+
+def _check_is_file(target: Path) -> None:
+    if target.exists() and not target.is_file():
+        raise CckdError(f"Cannot write {target}: it is a folder or a device, not a file.")
 
 
 def _remove_scratch_files(target: Path) -> None:
@@ -78,6 +82,7 @@ def check_outputs(outputs: Iterable[StrPath | None], inputs: Iterable[object]) -
     """
     taken = {Path(each).resolve() for each in inputs if isinstance(each, (str, os.PathLike))}
     for output in filter(None, outputs):
+        _check_is_file(Path(output))
         path = Path(output).resolve()
         if path in taken:
             raise CckdError(f"Cannot write {output}: this command also uses that file. Choose another name.")
@@ -126,12 +131,13 @@ def convert(table: Any, kind: type[T], origin: object) -> T:
         raise CckdError(f"Cannot use {origin}: {error}") from error
 
 
-def read_json(path: StrPath, kind: type[T], newest_format: int) -> T:
-    """Read a JSON file that has a `format` number."""
+def read_json(path: StrPath, kind: type[T], newest_format: int, advice: str = "") -> T:
+    """Read a JSON file that has a `format` number. `advice` ends any error, to say where a sound one comes from."""
     try:
         return decode_versioned(Path(path).read_bytes(), kind, newest_format, path)
-    except OSError as error:
-        raise CckdError(f"Cannot read {path}: {error.strerror}") from error
+    except (OSError, CckdError) as error:
+        problem = f"Cannot read {path}: {error.strerror}" if isinstance(error, OSError) else error
+        raise CckdError(f"{problem}\n{advice}".rstrip()) from error
 
 
 def read_toml(path: StrPath, kind: type[T]) -> T:

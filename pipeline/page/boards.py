@@ -9,10 +9,7 @@ from ..run_folder import RunFolder
 
 def read_board(path: StrPath, folder: RunFolder) -> Benchmark:
     """Read a benchmark's JSON file, and refuse one that measured another model than this run's student."""
-    try:
-        board = read_json(path, Benchmark, FORMAT)
-    except CckdError as error:
-        raise CckdError(f"{error}\n--device takes the file that `cckd benchmark --json` writes.") from error
+    board = read_json(path, Benchmark, FORMAT, "--device takes the file that `cckd benchmark --json` writes.")
     manifest = Bundle(folder.path).manifest
     theirs, ours = f"{board.arch} at {board.image_size} px", f"{manifest.arch} at {manifest.preprocess.size} px"
     if theirs != ours:

@@ -10,7 +10,7 @@ from typing import Callable, Sequence
 
 import numpy as np
 
-from ..backends import BACKENDS, Backend
+from ..backends import Backend
 from ..classifier import Classifier
 from ..errors import CckdError, UnavailableError
 from ..preprocess import ImageSource, Pixels, Preprocess, load_image
@@ -50,8 +50,6 @@ def time_model(
 
 def _measure(job: Job, started: float) -> Outcome:
     variant = job.variant
-    if variant.backend not in BACKENDS:
-        raise UnavailableError(f"This cckd has no backend '{variant.backend}'. Upgrade cckd.")
     with Classifier(job.bundle, variant.backend, variant.precision, threads=job.threads, profile=job.profile) as model:
         outcome = Outcome(runtime=Runtime(*model.backend.info), threads=model.threads)
         if job.depth == "open":

@@ -71,7 +71,7 @@ class Baseline(msgspec.Struct, frozen=True, kw_only=True):
 
 def read_baseline(path: StrPath) -> Baseline:
     """Read a file that `--write-baseline` saved."""
-    return read_json(path, Baseline, FORMAT)
+    return read_json(path, Baseline, FORMAT, "--baseline takes the file that `cckd check --write-baseline` writes.")
 
 
 def make_baseline(result: GateResult, scores: dict[str, Scored], images: Images) -> Baseline:

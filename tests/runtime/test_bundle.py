@@ -8,7 +8,7 @@ import pytest
 from onnx.external_data_helper import set_external_data
 
 from cckd.profiles import load_profile
-from cckd.runtime import CckdError, Classifier
+from cckd.runtime import CckdError, Classifier, UnavailableError
 from cckd.runtime.backends import backend_class
 from cckd.runtime.bundle import Bundle
 from cckd.runtime.manifest import Latency
@@ -57,7 +57,7 @@ def test_on_a_jetson_the_profile_ranks_tensorrt_first(tmp_path, monkeypatch):
     ("change", "cause"),
     [
         (lambda manifest: manifest["preprocess"].pop("size"), "preprocess.size is missing"),
-        (lambda manifest: manifest.pop("classes"), "classes is missing"),
+        (lambda manifest: manifest.pop("classes"), "classes is missing\nCopy or export"),
         (lambda manifest: manifest.update(classes=["a", "a", "b"]), "the same name"),
         (lambda manifest: manifest.update(classes=list(map(str, range(10_001)))), "1 to 10,000 classes"),
         (lambda manifest: manifest["preprocess"].update(size=10**6), "from 8 to 4096"),
@@ -121,3 +121,10 @@ def test_python_files_in_a_bundle_are_not_run_from_inside_it(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_backend_that_this_cckd_lacks_is_passed_over_however_fast(tmp_path):
+    bundle = timed(tmp_path, onnxruntime_fp32=3, hailo_int8=1)
+    assert bundle.choose(CPU).name == "onnxruntime/fp32"
+    with pytest.raises(UnavailableError, match="no backend 'hailo'"):
+        Classifier(bundle, "hailo", "int8")

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from cckd.runtime import CckdError, UnavailableError
-from cckd.runtime.files import atomic_path, read_json, write_atomic
+from cckd.runtime.files import atomic_path, check_outputs, read_json, write_atomic
 from cckd.runtime.lazy import require
 
 
@@ -46,6 +46,8 @@ def test_a_pipe_or_device_is_never_replaced_by_a_file(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(CckdError, match="not a file"):
         write_atomic(tmp_path / "pipe", "text")
+    with pytest.raises(CckdError, match="not a file"):
+        check_outputs([tmp_path / "pipe"], [])
     assert (tmp_path / "pipe").is_fifo()
 
 
