@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from contextlib import contextmanager
-from typing import Any, Iterator, Literal, Optional, Tuple, Union
+from typing import Any, Iterable, Iterator, Literal, Optional, Tuple, Union
 
 import msgspec
 import numpy as np
@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 
 from .bands import Bands
-from .errors import ImageError
+from .errors import ImageError, listing
 from .header import read_header
+from .parallel import thread_map
 from .raster import Raster, as_raster, decode_raster
 from .rgb import from_array, from_pillow, open_rgb, upright_rgb
 
@@ -83,6 +84,20 @@ def load_image(source: ImageSource, preprocess: Preprocess) -> Pixels:
         if source.dtype == np.uint8 and source.shape == (preprocess.size, preprocess.size, 3):
             return source
     return Scene(source).model_input(preprocess)
+
+
+def check_images(paths: Iterable[str], preprocess: Preprocess, threads: int) -> None:
+    """Decode every file, and raise one CckdError that lists all those that the model cannot take."""
+
+    def fault(path: str) -> ImageError | None:
+        try:
+            load_image(path, preprocess)
+        except ImageError as error:
+            return error
+        return None
+
+    if errors := list(filter(None, thread_map(fault, paths, threads))):
+        raise listing(f"Cannot read {len(errors)} image(s)", errors)
 
 
 class Scene:

@@ -18,11 +18,10 @@ from ..board import resolve_profile
 from ..bundle import Bundle
 from ..dataset import class_indices, held_out, read_dataset
 from ..device import describe_device
-from ..errors import CckdError, ImageError, listing
+from ..errors import CckdError
 from ..files import StrPath
 from ..machine import core_count
-from ..parallel import thread_map
-from ..preprocess import Preprocess, load_image
+from ..preprocess import check_images
 from ..results import STUDENT, Benchmark, VariantResult
 from ..sensors import Monitor, open_sensors
 from .figures import measured_result, with_scores, with_speedups
@@ -90,7 +89,7 @@ def benchmark(
     truth, paths = class_indices(samples, manifest.classes), [sample.path for sample in samples]
     if reference_labels is not None:
         _check_reference(reference_labels, len(paths), len(manifest.classes))
-    _check_images(paths, manifest.preprocess)
+    check_images(paths, manifest.preprocess, core_count())
 
     job = Job(
         bundle=os.path.abspath(bundle.folder),
@@ -137,19 +136,6 @@ def _check_reference(labels: ArrayLike, images: int, classes: int) -> None:
     given = np.asarray(labels)
     if given.shape != (images,) or not np.isin(given, np.arange(classes)).all():
         raise CckdError(f"reference_labels must hold a class index below {classes} for each of {images} images.")
-
-
-def _check_images(paths: Sequence[str], preprocess: Preprocess) -> None:
-    def fault(path: str) -> ImageError | None:
-        try:
-            load_image(path, preprocess)
-        except ImageError as error:
-            return error
-        return None
-
-    errors = list(filter(None, thread_map(fault, paths, core_count())))
-    if errors:
-        raise listing(f"Cannot read {len(errors)} image(s)", errors)
 
 
 def _run(job: Job, timeout: float | None) -> Outcome:

@@ -8,12 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from ..dataset import class_indices, held_out, read_dataset
-from ..errors import ImageError, listing
 from ..files import StrPath, fingerprint, sha256_file
 from ..machine import core_count
 from ..manifest import Manifest
 from ..parallel import thread_map
-from ..preprocess import load_image
+from ..preprocess import check_images
 
 
 class Images:
@@ -25,24 +24,14 @@ class Images:
     def __init__(self, data: StrPath, manifest: Manifest, threads: int | None = None) -> None:
         samples = held_out(read_dataset(data))
         labels = class_indices(samples, manifest.classes)
-
-        def digest(path: str) -> str | ImageError:
-            try:
-                load_image(path, manifest.preprocess)
-            except ImageError as error:
-                return error
-            return sha256_file(path)
-
-        digests = list(thread_map(digest, (sample.path for sample in samples), threads or core_count()))
-        errors = [each for each in digests if isinstance(each, ImageError)]
-        if errors:
-            raise listing(f"Cannot read {len(errors)} image(s)", errors)
-        keys = [(sample.label, str(each)) for sample, each in zip(samples, digests)]
+        paths, threads = [sample.path for sample in samples], threads or core_count()
+        check_images(paths, manifest.preprocess, threads)
+        keys = [(sample.label, digest) for sample, digest in zip(samples, thread_map(sha256_file, paths, threads))]
         order = sorted(range(len(keys)), key=keys.__getitem__)
 
         self.classes = manifest.classes
         self.is_test_part = all(sample.split == "test" for sample in samples)
-        self.paths = [samples[at].path for at in order]
+        self.paths = [paths[at] for at in order]
         self.labels = labels[order]
         #: Identifies the files' contents and labels.
         self.fingerprint = fingerprint(sorted(keys))
