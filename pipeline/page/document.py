@@ -29,7 +29,7 @@ def render(folder: RunFolder, scenes: Scenes, boards: Sequence[Benchmark]) -> by
     """Return the page of a folder that has report.json, compare.json or both."""
     report = read_report(folder) if folder.report.exists() else None
     comparison = read_json(folder.comparison, Comparison, FORMAT) if folder.comparison.exists() else None
-    verdict = make_verdict(folder, report, scenes) if report else None
+    verdict = make_verdict(folder, report) if report else None
     int8 = ask_int8(folder, report, scenes) if report else None
 
     teachers = [study("Teacher", folder.teacher, scenes)] if folder.teacher.exists() else []

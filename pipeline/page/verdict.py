@@ -2,14 +2,12 @@
 
 from typing import NamedTuple
 
-from ...distill.checkpoint import load_checkpoint
 from ...distill.scenes import Scenes
 from ...runtime.bundle import Bundle
 from ...runtime.errors import UnavailableError
-from ...runtime.machine import core_count, cpu_name
 from ...runtime.results import VariantResult
 from ..answers import Answers, variant_answers
-from ..report import Report, time_network
+from ..report import Model, Report
 from ..run_folder import RunFolder
 from . import charts
 
@@ -30,11 +28,11 @@ class Verdict(NamedTuple):
     #: The default's files, relative to the run.
     files: list[str]
     budget: float
+    #: Whether the default was named, as a search names its winner, and not chosen for its speed.
+    preferred: bool
     shipped: Figures
     #: "teacher", if there is one, and "student", in PyTorch.
     networks: dict[str, Figures]
-    #: The processor that timed the networks for this page, where report.json has no time for them.
-    timed_later_on: str | None
     chart: str
 
 
@@ -45,20 +43,12 @@ class Int8(NamedTuple):
     answers: Answers
 
 
-def make_verdict(folder: RunFolder, report: Report, scenes: Scenes) -> Verdict:
+def make_verdict(folder: RunFolder, report: Report) -> Verdict:
     """Gather the figures of the default variant, the teacher and the student."""
     bundle, default = Bundle(folder.bundle), report.default_variant
-    networks, timed_later_on = {}, None
-    for name, model, path in (("teacher", report.teacher, folder.teacher), ("student", report.student, folder.student)):
-        if model.bytes:
-            if not (latency := model.latency_ms):
-                latency = time_network(load_checkpoint(path).network, scenes)
-                timed_later_on = f"{cpu_name()}, with {core_count()} core(s)"
-            networks[name] = Figures(model.accuracy, model.bytes / 1e6, latency.p50)
-    variants = {
-        each.name: Figures(each.accuracy, each.bytes / 1e6, each.latency_ms.p50 if each.latency_ms else None)
-        for each in report.variants
-    }
+    models = {"teacher": report.teacher, "student": report.student}
+    networks = {name: _figures(model) for name, model in models.items() if model.bytes}
+    variants = {each.name: _figures(each) for each in report.variants}
     points = {
         name: (each.latency_ms, each.accuracy)
         for name, each in (variants | {f"PyTorch/{name}": each for name, each in networks.items()}).items()
@@ -70,11 +60,16 @@ def make_verdict(folder: RunFolder, report: Report, scenes: Scenes) -> Verdict:
         default=default,
         files=[f"{folder.bundle.name}/{name}" for name in dict.fromkeys((exported.file, *exported.sha256))],
         budget=bundle.manifest.budget,
+        preferred=exported.preferred,
         shipped=variants[default.name],
         networks=networks,
-        timed_later_on=timed_later_on,
         chart=charts.trade_off(points, default.name),
     )
+
+
+def _figures(measured: Model | VariantResult) -> Figures:
+    latency = measured.latency_ms
+    return Figures(measured.accuracy, (measured.bytes or 0) / 1e6, latency.p50 if latency else None)
 
 
 def ask_int8(folder: RunFolder, report: Report, scenes: Scenes) -> Int8 | None:

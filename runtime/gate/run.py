@@ -194,7 +194,8 @@ def _notes(manifest: Manifest, images: Images, bounds: Bounds, stored: Baseline 
         yield f"These classes have no images, so their accuracy is n/a: {', '.join(absent)}."
     for variant in manifest.variants:
         if not variant.within_budget:
-            yield f"{variant.name}: export found it over budget, so it is never the default."
+            standing = "but was asked to make it the default" if variant.preferred else "so it is never the default"
+            yield f"{variant.name}: export found it over budget, {standing}."
     if stored and stored.images_fingerprint != images.fingerprint:
         yield (
             f"The images differ from the baseline's ({len(images.paths):,} now, {stored.images:,} then), so only "

@@ -80,13 +80,12 @@ def test_the_page_reuses_the_runs_answers_until_the_checkpoint_changes(run, monk
     assert "got 21 test image(s) wrong" in text(run, "mistakes")
 
 
-def test_a_run_from_before_the_page_gets_one(run):
-    for path in (run / "report.html", *run.glob("*.answers")):
-        path.unlink()
-    edit_report(run, lambda report: [report[name].pop("latency_ms") for name in ("teacher", "student")])
-    cckd("report", run)
-    assert "were timed after the run" in text(run, "verdict")
-    assert MISLABELLED in text(run, "mistakes")
+def test_a_default_that_was_named_is_not_said_to_be_the_fastest(run):
+    assert "the fastest variant within" in text(run, "verdict")
+    manifest = run / "bundle/manifest.json"
+    manifest.write_text(manifest.read_text("utf-8").replace('"preferred": false', '"preferred": true'), "utf-8")
+    write_report(run)
+    assert "the fastest variant within" not in text(run, "verdict")
 
 
 @pytest.mark.parametrize(("status", "warning"), [("failed", "Do not ship"), ("unavailable", "could not run")])
