@@ -1,5 +1,6 @@
 """`cckd distill`."""
 
+import shlex
 from typing import Any
 
 import click
@@ -15,4 +16,4 @@ def command(run: str, **chosen: Any) -> None:
     """Train the student of a run that has its teacher."""
     from .. import distill
 
-    show_card(distill(run, **chosen), f"cckd export {run}")
+    show_card(distill(run, **chosen), f"cckd export {shlex.quote(run)}")

@@ -1,5 +1,6 @@
 """`cckd teacher`."""
 
+import shlex
 from typing import Any
 
 import click
@@ -16,4 +17,4 @@ def command(data: str, out: str, **chosen: Any) -> None:
     """Split the data and fine-tune the teacher."""
     from .. import teacher
 
-    show_card(teacher(data, out, **chosen), f"cckd distill {out}")
+    show_card(teacher(data, out, **chosen), f"cckd distill {shlex.quote(out)}")
