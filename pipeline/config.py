@@ -98,7 +98,7 @@ def resolve_config(data: StrPath, options: Options, saved: Config | None = None)
     name = chosen.get("recipe", saved.recipe if saved else "quick")
     if name not in recipe_names():
         raise unknown("recipe", name, recipe_names())
-    recipe = {"recipe": name, **read_toml(_RECIPES / f"{name}.toml", dict)}
+    recipe = {"recipe": name, **_read_recipe(name)}
     from_scratch = recipe.pop("from_scratch", {})
     base = msgspec.to_builtins(saved) if saved else recipe
     if saved and name != saved.recipe:
@@ -122,6 +122,11 @@ def differences(old: Config, new: Config) -> Iterator[tuple[str, object, object]
     return ((key, before.get(key), after.get(key)) for key in before | after if before.get(key) != after.get(key))
 
 
+def _read_recipe(name: str) -> Table:
+    table = read_toml(_RECIPES / f"{name}.toml", dict)
+    return _merged(_read_recipe(table.pop("extends")), table) if "extends" in table else table
+
+
 def _read_table(path: StrPath) -> Table:
     table = read_toml(path, dict)
     if not table:
@@ -138,6 +143,8 @@ def _option_table(options: Options) -> Table:
         is_file = os.path.isfile(teacher) or os.path.isfile(Path(teacher) / "teacher.safetensors")
         if is_file or os.sep in str(teacher) or Path(teacher).suffix in (".safetensors", ".pt", ".pth"):
             given["teacher_checkpoint"] = os.path.abspath(given.pop("teacher.arch"))
+        else:
+            given["teacher_checkpoint"] = ""
     if isinstance(bands := given.get("bands"), str):
         given["bands"] = band_numbers(bands)
     if folder := given.get("distill.unlabelled"):

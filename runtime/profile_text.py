@@ -6,7 +6,8 @@ import json
 
 import msgspec
 
-from ..profiles import Profile, detect_profile, load_profile, profile_names, trtexec_command
+from ..profiles import Profile, detect_profile, profile_names, trtexec_command
+from .board import resolve_profile
 from .table import table
 
 
@@ -14,7 +15,7 @@ def format_profiles() -> str:
     """List the built-in profiles, and name this machine's."""
     rows = [
         [each.name, each.description, each.variants[0], ", ".join(each.backends), ", ".join(map(str, each.jetpack))]
-        for each in map(load_profile, profile_names())
+        for each in map(resolve_profile, profile_names())
     ]
     listed = table(("Profile", "Board", "First choice", "Backends", "JetPack"), rows, range(5))
     return f"{listed}\n\nThis machine: {detect_profile().name}. `cckd profiles NAME` prints one in full."

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""`cckd benchmark` for a board on which cckd is not installed. It runs from a checkout or a kit, on Python 3.8+.
+"""`cckd benchmark` for a board on which cckd is not installed. It runs from a checkout, on Python 3.8+.
 
 python3 scripts/benchmark_device.py BUNDLE [--data DATA] [--json FILE] ...
 python3 scripts/benchmark_device.py --doctor
@@ -26,10 +26,9 @@ def lack() -> str:
 
 
 def mount_source() -> None:
-    """Make the source beside this script importable as `cckd`. A kit has a folder of that name; a checkout has none."""
-    root = Path(__file__).resolve().parents[1]
+    """Make the source beside this script importable as `cckd`."""
     package = sys.modules["cckd"] = types.ModuleType("cckd")
-    package.__path__ = [str(root / "cckd" if (root / "cckd" / "runtime").is_dir() else root)]
+    package.__path__ = [str(Path(__file__).resolve().parents[1])]
 
 
 def main(arguments: List[str]) -> None:

@@ -27,7 +27,7 @@ exporting = _together(
     click.option("--budget", type=float, metavar="POINTS", help="The accuracy that INT8 may cost.  [default: 0.5]"),
 )
 training = _together(
-    click.option("--recipe", metavar="NAME", help="quick or paper.  [default: quick]"),
+    click.option("--recipe", metavar="NAME", help="quick, best or paper.  [default: quick]"),
     click.option("--config", metavar="FILE.toml", help="Settings that override the recipe's."),
     click.option("--teacher", metavar="ARCH|CHECKPOINT", help="A timm name, or another run's teacher.safetensors."),
     click.option("--student", metavar="ARCH", help="A timm name, or a cut such as resnet18,blocks=2-2-2."),

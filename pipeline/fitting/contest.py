@@ -97,7 +97,7 @@ class Contest:
             if trial.arch not in paces:
                 network = self._network(trial)
                 if self._config.student.pretrained:
-                    network.freeze(self._config.student.frozen_stride)
+                    network.freeze(self._config.student.frozen_stride, self._config.student.frozen_depthwise)
                 paces[trial.arch] = pace.training_seconds(network) / trial.image_size**2
             live = 0 if self._config.distill.views else self._teacher_seconds
             trial.epoch_seconds = round(self._images * (paces[trial.arch] * trial.image_size**2 + live), 3)

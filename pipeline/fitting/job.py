@@ -13,11 +13,12 @@ from ...distill import stages
 from ...distill.checkpoint import load_checkpoint
 from ...distill.cuts import Cut
 from ...distill.losses import create_losses, method_terms
+from ...distill.scaling import usual_side
 from ...export.loading import checkpoint_source
 from ...export.writer import write_bundle
 from ...runtime.errors import CckdError
 from ...runtime.files import StrPath
-from ...runtime.preprocess import MAX_SIZE, Scene
+from ...runtime.preprocess import MAX_SIZE
 from ...runtime.probing import Probes
 from ..config import Options, differences, resolve_config
 from ..exporting import open_scenes, write_reports
@@ -149,8 +150,7 @@ def _check_students(job: Job, request: Request) -> None:
 
 
 def _image_side(job: Job) -> int:
-    scene = Scene(job.scenes.samples[job.scenes.train[0]].path)
-    return min((scene.pixels() if job.scenes.bands == "RGB" else scene.raster().values).shape[:2])
+    return usual_side([job.scenes.samples[at].path for at in job.scenes.train], job.scenes.bands)
 
 
 def _begin(request: Request, times: Probes) -> Search:

@@ -43,12 +43,10 @@ def board_elsewhere(settings: Export) -> Profile | None:
 
 def read_times(path: StrPath) -> Probes:
     """Read what a probe kit wrote on the board."""
-    try:
-        times = read_json(path, Probes, probing.FORMAT)
-    except CckdError as error:
-        raise CckdError(f"{error}\n--probes takes the probe-times.json that a probe kit writes.") from error
+    advice = "--probes takes the probe-times.json that a probe kit writes."
+    times = read_json(path, Probes, probing.FORMAT, advice)
     if not times.device or not any(each.latency_ms for each in times.files):
-        raise CckdError(f"{path} holds no times. --probes takes the probe-times.json that a probe kit writes.")
+        raise CckdError(f"{path} holds no times. {advice}")
     return times
 
 

@@ -82,8 +82,6 @@ def map_raster(
     with open_source(raster, preprocess.bands, numbers) as source:
         outputs = [path, confidence, preview, table, *side_cars(path), *side_cars(confidence), geojson]
         check_outputs(outputs, [raster, *source.dataset.files, profile, *opened.files()])
-        if folders := [each for each in outputs if each and Path(each).is_dir()]:
-            raise CckdError(f"Cannot write {folders[0]}: it is a folder.")
         _check_replaceable([path, confidence, preview, table], geojson)
         if geojson and not source.on_earth:
             raise CckdError(f"GeoJSON is in longitude and latitude, and {raster} has no CRS that gives them.")

@@ -5,7 +5,8 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Mapping, Sequence
 
-from ...profiles import load_profile, profile_names
+from ...profiles import profile_names
+from ..board import resolve_profile
 from .reading import Reading
 
 # Thor does not always report its input rail, and these three miss a part of it.
@@ -25,4 +26,4 @@ def total_power(sensor: str, rails_mw: Mapping[str, float], preferred: Sequence[
 
 @lru_cache(maxsize=None)
 def _known_totals() -> list[list[str]]:
-    return [load_profile(name).power_rails for name in profile_names()]
+    return [resolve_profile(name).power_rails for name in profile_names()]

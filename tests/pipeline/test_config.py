@@ -76,3 +76,15 @@ def test_a_saved_config_gains_nothing_from_a_recipe_that_has_changed(tmp_path):
     del table["distill"]["losses"]["kd"], table["student"]["augment"]
     (tmp_path / "config.toml").write_bytes(msgspec.toml.encode(table))
     assert resolve_config("data", {"config": tmp_path / "config.toml"}) == read_config(tmp_path / "config.toml")
+
+
+def test_a_teacher_by_name_replaces_a_lent_one():
+    saved = resolve_config("data", {"teacher": "other/teacher.safetensors"})
+    config = resolve_config("data", {"teacher": "resnet50"}, saved)
+    assert (config.teacher.arch, config.teacher_checkpoint) == ("resnet50", "")
+
+
+def test_a_recipe_keeps_what_it_does_not_change_of_the_one_that_it_extends():
+    quick, best = (resolve_config("data", {"recipe": name}) for name in ("quick", "best"))
+    assert best.student.epochs > quick.student.epochs
+    assert (best.student.arch, best.distill.losses) == (quick.student.arch, quick.distill.losses)
