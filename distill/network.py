@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +18,8 @@ from .device import CPU_FP32, Device
 from .hub import create_model
 
 STRIDES = (4, 8, 16, 32)
+# In a smaller window, the last stage sees more padding than image.
+_LEAST_CELLS = 3
 
 
 class Outputs(NamedTuple):
@@ -97,13 +99,21 @@ class Network(nn.Module):
         return logits, embeddings[0].mean((2, 3)) if embeddings[0].ndim == 4 else embeddings[0]
 
     @torch.no_grad()
-    def probe(self) -> Outputs:
+    def probe(self, size: int | None = None) -> Outputs:
         """Return the outputs for two blank images, to learn their shapes. It leaves the network in eval mode."""
-        size, channels = self.preprocess.size, self.preprocess.channels
+        size, channels = size or self.preprocess.size, self.preprocess.channels
         try:
             return self.eval().outputs(torch.zeros(2, channels, size, size, device=self.mean.device), before_relu=True)
         except (RuntimeError, AssertionError) as error:
             raise CckdError(f"{self.arch} cannot take {size} px images: {error}") from error
+
+    def window(self, share: float) -> int:
+        """Return `window_side` of the input, or all of it if the network takes no other size, as a ViT does."""
+        if (side := window_side(self.preprocess.size, share)) < self.preprocess.size:
+            with suppress(CckdError):
+                self.probe(side)
+                return side
+        return self.preprocess.size
 
     def freeze(self, stride: int, depthwise: bool = False) -> None:
         """Stop training the stage of this stride and all before it, which spares their backward pass.
@@ -120,6 +130,12 @@ class Network(nn.Module):
             for module in modules[: max(at for at, module in enumerate(modules) if module in inside) + 1]:
                 for parameter in module.parameters(recurse=False):
                     parameter.requires_grad_(False)
+
+
+def window_side(size: int, share: float) -> int:
+    """Return the side of a view that shows about this share of an input, in whole cells of the last stage."""
+    cell = STRIDES[-1]
+    return min(cell * max(round(share * size / cell), _LEAST_CELLS), size) if share < 1 else size
 
 
 def preprocess_for(arch: str, size: int) -> Preprocess:

@@ -20,6 +20,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
 class Augment(Settings, frozen=True, kw_only=True):
     """How the views of a training image vary, beyond flips."""
 
+    #: The share of the side that a view shows, unscaled. The network is then used on whole images.
+    window: Annotated[float, Meta(gt=0, le=1)] = 1.0
     shift: Annotated[float, Meta(ge=0, le=1)] = 0.0
     crop_area: Annotated[float, Meta(gt=0, le=1)] = 1.0
     turns: bool = False

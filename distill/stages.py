@@ -55,18 +55,23 @@ def distil(
     Training pauses after `pause_after` epochs, and the next call goes on as if it had not. No epoch begins that would
     end after `deadline`, a `time.time()`: a student that was to pause does so early, and any other is saved as it is.
     """
-    start = time.perf_counter()
-    with open_teacher([network], scenes, distillation, seed, teacher_path, cache_folder) as (teacher, taught):
+    start, window = time.perf_counter(), settings.augment.window
+    with open_teacher([network], scenes, distillation, window, seed, teacher_path, cache_folder) as (teacher, taught):
         trainer = Trainer(network, taught, settings, training_device(), seed=seed, teacher=teacher)
         _train(trainer, taught, settings, distillation.method, path, "Student", start, pause_after, deadline)
         return trainer.history
 
 
 def share_cache(
-    students: Iterable[Network], scenes: Scenes, distillation: Distillation, path: Path, cache_folder: Path
+    students: Iterable[Network],
+    scenes: Scenes,
+    distillation: Distillation,
+    window: float,
+    path: Path,
+    cache_folder: Path,
 ) -> None:
     """Cache the maps that any of these students needs, in one pass of the teacher at `path`."""
-    with open_teacher(students, scenes, distillation, 0, path, cache_folder):
+    with open_teacher(students, scenes, distillation, window, 0, path, cache_folder):
         pass
 
 
@@ -75,6 +80,7 @@ def open_teacher(
     students: Iterable[Network],
     scenes: Scenes,
     distillation: Distillation,
+    window: float,
     seed: int,
     path: Path,
     cache_folder: Path,
@@ -88,13 +94,14 @@ def open_teacher(
         return
     mentor = load_checkpoint(path).network
     torch.manual_seed(seed)
-    sample = mentor.probe()
-    losses = {
-        f"{name}{number or ''}": loss
-        for number, student in enumerate(students)
-        for name, loss in create_losses(distillation.method, distillation.losses, student.probe(), sample).items()
-    }
-    with closing(Teacher(mentor, losses, training_device())) as teacher:
+    losses = {}
+    for number, student in enumerate(students):
+        side = student.window(window)
+        share = side / student.preprocess.size
+        samples = student.probe(side), mentor.probe(mentor.window(share))
+        for name, loss in create_losses(distillation.method, distillation.losses, *samples).items():
+            losses[f"{name}{number or ''}"] = loss
+    with closing(Teacher(mentor, losses, training_device(), share)) as teacher:
         with ranks.first_rank_first():
             key = sha256_file(path)
             if len(scenes.unlabelled):

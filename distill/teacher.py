@@ -29,23 +29,24 @@ _BATCH = 16
 class Teacher:
     """Answers for `scenes.train`. It is no module of the student's, so training never changes it or its mode."""
 
-    def __init__(self, network: Network, losses: Mapping[str, Loss], device: Device) -> None:
+    def __init__(self, network: Network, losses: Mapping[str, Loss], device: Device, window: float = 1.0) -> None:
         self._network = device.place(network).eval().requires_grad_(False)
         self.losses = losses
         self._device = device
         self._cache: MapCache | None = None
         self._sample = self._network.probe()
+        self._side = self._network.window(window)
 
     @property
-    def live_size(self) -> int | None:
-        """The size at which `targets` needs the images, or None once their maps are cached."""
-        return None if self._cache else self._network.preprocess.size
+    def live_sizes(self) -> tuple[int, int] | None:
+        """The sides of the images and of their views that `targets` needs, or None once their maps are cached."""
+        return None if self._cache else (self._network.preprocess.size, self._side)
 
     @torch.no_grad()
     def targets(self, positions: Indices, views: Views, pixels: Pixels) -> dict[str, Targets]:
         """Return each loss's fp32 targets for views of the images at these positions in `scenes.train`.
 
-        Only a live teacher looks at `pixels`, which are those views at its size.
+        Only a live teacher looks at `pixels`, which are those views by `live_sizes`.
         """
         if self._cache:
             maps = self._cache.read(positions, torch.from_numpy(views.placements()).to(self._device.torch_device))

@@ -62,6 +62,8 @@ class Trainer:
         if settings.pretrained:
             network.freeze(settings.frozen_stride, settings.frozen_depthwise)
         self.network = network
+        self._side = network.window(settings.augment.window)
+        self._augment = msgspec.structs.replace(settings.augment, window=self._side / settings.image_size)
         self.history: list[Epoch] = []
         self._scenes, self._settings, self._device = scenes, settings, device
         self._seed, self._teacher = seed, teacher
@@ -148,12 +150,12 @@ class Trainer:
         )
 
     def _render(self, epoch: int, positions: Indices) -> tuple[Indices, Views, list[Pixels]]:
-        """Draw a batch's views at the student's size and then, if it differs and the teacher is live, at its size."""
-        live_size = self._teacher.live_size if self._teacher else None
-        sizes = list(dict.fromkeys(filter(None, (self._settings.image_size, live_size))))
+        """Draw a batch's views for the student and then, if they differ and it is live, for the teacher."""
+        live = self._teacher.live_sizes if self._teacher else None
+        sizes = dict.fromkeys(filter(None, ((self._settings.image_size, self._side), live)))
         scenes, indices = self._scenes, self._scenes.train[positions]
-        views = draw_views(scenes.digests[indices], self._seed * self._settings.epochs + epoch, self._settings.augment)
-        return positions, views, [views.render(scenes.read(indices, size)) for size in sizes]
+        views = draw_views(scenes.digests[indices], self._seed * self._settings.epochs + epoch, self._augment)
+        return positions, views, [views.render(scenes.read(indices, size), side) for size, side in sizes]
 
     def _step(self, positions: Indices, views: Views, pixels: list[Pixels], rate: float) -> tuple[Tensor, Tensor]:
         """Take one step. Return the weighted terms and the number of correct labels, without waiting for the device."""

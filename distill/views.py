@@ -22,37 +22,41 @@ def turn(images: Pixels, way: int) -> Pixels:
 
 
 class Views(NamedTuple):
-    """How each of N images is shifted, cropped, blurred and turned, in that order. Pairs are x, y, in sides."""
+    """How each of N images is shifted, cut to a centred window, cropped, blurred and turned, in that order.
 
+    Pairs are x, y. `shifts` and `window` are in sides of the image, and the crop is in sides of the window.
+    """
+
+    window: float
     shifts: NDArray[np.float64]
     corners: NDArray[np.float64]
     extents: NDArray[np.float64]
     blur_radii: NDArray[np.float64]
     ways: NDArray[np.int64]
 
-    def render(self, images: Pixels) -> Pixels:
-        """Return the views of N x size x size x channels images. Any size shows the same ground."""
-        return np.stack([turn(self._vary(pixels, row), self.ways[row]) for row, pixels in enumerate(images)])
+    def render(self, images: Pixels, side: int) -> Pixels:
+        """Return the views of N x size x size x channels images, at this side. Any size shows the same ground."""
+        return np.stack([turn(self._vary(pixels, row, side), self.ways[row]) for row, pixels in enumerate(images)])
 
     def placements(self) -> NDArray[np.float32]:
         """Return N x 2 x 3 affine maps from a view's coordinates to its image's, both from -1 to 1."""
         signs = np.where(self.ways[:, None] & [1, 2], -1, 1)
         axes = np.where((self.ways & 4)[:, None, None], np.eye(2)[::-1], np.eye(2))
-        centres = 2 * (self.shifts + self.corners) + self.extents - 1
-        return np.dstack([(signs * self.extents)[..., None] * axes, centres]).astype(np.float32)
+        centres = 2 * self.shifts + self.window * (2 * self.corners + self.extents - 1)
+        return np.dstack([(signs * self.window * self.extents)[..., None] * axes, centres]).astype(np.float32)
 
-    def _vary(self, pixels: Pixels, row: int) -> Pixels:
-        side = len(pixels)
-        if self.shifts[row].any():
+    def _vary(self, pixels: Pixels, row: int, side: int) -> Pixels:
+        size, window = len(pixels), round(len(pixels) * self.window)
+        if self.shifts[row].any() or window < size:
             # By whole pixels, with a mirror at the edge: resampling would soften the textures that the network meets.
-            left, top = np.rint(self.shifts[row] * side).astype(int)
-            mirrored = np.r_[side - 1 : -1 : -1, :side, side - 1 : -1 : -1]
-            pixels = pixels.take(mirrored[side + top :][:side], 0).take(mirrored[side + left :][:side], 1)
-        if self.extents[row].min() < 1 or self.blur_radii[row]:
-            box = side * np.r_[self.corners[row], np.minimum(self.corners[row] + self.extents[row], 1)]
+            left, top = np.rint(self.shifts[row] * size + (size - window) / 2).astype(int)
+            mirrored = np.r_[size - 1 : -1 : -1, :size, size - 1 : -1 : -1]
+            pixels = pixels.take(mirrored[size + top :][:window], 0).take(mirrored[size + left :][:window], 1)
+        if self.extents[row].min() < 1 or self.blur_radii[row] or window != side:
+            box = window * np.r_[self.corners[row], np.minimum(self.corners[row] + self.extents[row], 1)]
             blur = ImageFilter.GaussianBlur(float(self.blur_radii[row]))
             bands = map(Image.fromarray, np.moveaxis(pixels, 2, 0))
-            cropped = (band.resize(band.size, Image.Resampling.LANCZOS, tuple(box)) for band in bands)
+            cropped = (band.resize((side, side), Image.Resampling.LANCZOS, tuple(box)) for band in bands)
             pixels = np.dstack([np.asarray(band.filter(blur)) for band in cropped])
         return pixels
 
@@ -65,7 +69,9 @@ def draw_views(digests: NDArray[np.int64], number: int, augment: Augment) -> Vie
     stretches = rng.uniform(-1, 1, (count, 1)) * np.minimum(_MOST_STRETCH, -np.log(areas))
     extents = np.minimum(np.sqrt(areas * np.exp(stretches * [1, -1])), 1)
     return Views(
-        shifts=rng.uniform(-1, 1, (count, 2)) * augment.shift,
+        window=augment.window,
+        # Any less, and no window would reach the edge.
+        shifts=rng.uniform(-1, 1, (count, 2)) * max(augment.shift, (1 - augment.window) / 2),
         corners=rng.random((count, 2)) * (1 - extents),
         extents=extents,
         blur_radii=rng.random(count) * augment.blur_radius,

@@ -87,7 +87,7 @@ def _fill_cache(job: Job, methods: list[str]) -> float:
     if terms := dict.fromkeys(term for method in methods for term in method_terms(method)):
         student = job.student or load_checkpoint(folder.student).network
         together = replace(config.distill, method="+".join(terms))
-        stages.share_cache([student], job.scenes, together, folder.teacher, folder.cache)
+        stages.share_cache([student], job.scenes, together, config.student.augment.window, folder.teacher, folder.cache)
     return round(time.perf_counter() - start, 1)
 
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from ...distill import stages
 from ...distill.checkpoint import Epoch, load_checkpoint
 from ...distill.losses import method_terms
-from ...distill.network import Network, create_network
+from ...distill.network import Network, create_network, window_side
 from ...distill.scenes import Scenes
 from ...export.judge import Judge
 from ...export.loading import checkpoint_source
@@ -85,7 +85,8 @@ class Contest:
         with open_scenes(job.scenes.samples, job.config, job.folder.path, unlabelled, sizes=sizes) as scenes:
             if self._taught:
                 students = map(self._network, entrants)
-                stages.share_cache(students, scenes, job.config.distill, job.folder.teacher, job.folder.cache)
+                window = job.config.student.augment.window
+                stages.share_cache(students, scenes, job.config.distill, window, job.folder.teacher, job.folder.cache)
             field = [each for each in entrants if each.epochs < each.goal and not each.score]
             while field := field or self._promote(entrants, self._last_moment() - time.time()):
                 self._train(field, scenes)
@@ -93,16 +94,18 @@ class Contest:
 
     def _plan(self) -> None:
         paces: dict[str, float] = {}
-        for trial in sorted(self._trials, key=lambda each: abs(each.image_size - self._config.student.image_size)):
+        student = self._config.student
+        for trial in sorted(self._trials, key=lambda each: abs(each.image_size - student.image_size)):
+            side = window_side(trial.image_size, student.augment.window)
             if trial.arch not in paces:
                 network = self._network(trial)
-                if self._config.student.pretrained:
-                    network.freeze(self._config.student.frozen_stride, self._config.student.frozen_depthwise)
-                paces[trial.arch] = pace.training_seconds(network) / trial.image_size**2
+                if student.pretrained:
+                    network.freeze(student.frozen_stride, student.frozen_depthwise)
+                paces[trial.arch] = pace.training_seconds(network, side) / side**2
             live = 0 if self._config.distill.views else self._teacher_seconds
-            trial.epoch_seconds = round(self._images * (paces[trial.arch] * trial.image_size**2 + live), 3)
+            trial.epoch_seconds = round(self._images * (paces[trial.arch] * side**2 + live), 3)
         caching = self._images * self._config.distill.views * self._teacher_seconds
-        seconds, wanted = self._last_moment() - time.time() - caching, self._config.student.epochs
+        seconds, wanted = self._last_moment() - time.time() - caching, student.epochs
         self._search.epochs = affordable_epochs(self._trials, wanted, seconds)
         if self._search.epochs < wanted:
             log.warning("There is time for %d epochs, not %d. --minutes allows more.", self._search.epochs, wanted)

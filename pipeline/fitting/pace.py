@@ -13,10 +13,10 @@ _BATCH = 16
 _AROUND_A_STEP = 1.5
 
 
-def training_seconds(network: Network) -> float:
-    """Estimate the time that one image adds to an epoch."""
+def training_seconds(network: Network, side: int) -> float:
+    """Estimate the time that one view of this side adds to an epoch."""
     device = training_device()
-    images = _images(device.place(network).train(), device)
+    images = _images(device.place(network).train(), side, device)
 
     def step() -> None:
         with device.autocast():
@@ -31,13 +31,12 @@ def training_seconds(network: Network) -> float:
 def answer_seconds(network: Network) -> float:
     """Estimate the time in which a network answers for one image."""
     device = training_device()
-    images = _images(device.place(network).eval(), device)
+    images = _images(device.place(network).eval(), network.preprocess.size, device)
     with device.autocast():
         return _seconds_an_image(lambda: network(images).sum().item())
 
 
-def _images(network: Network, device: Device) -> torch.Tensor:
-    size = network.preprocess.size
+def _images(network: Network, size: int, device: Device) -> torch.Tensor:
     return device.images(
         torch.randint(256, (_BATCH, size, size, network.preprocess.channels), dtype=torch.uint8).numpy()
     )

@@ -68,3 +68,16 @@ def test_a_first_layer_for_more_bands_is_never_frozen():
     network.freeze(4)
     assert network.probe().logits.shape == (2, 3)
     assert network.body.conv1.weight.requires_grad
+
+
+@pytest.mark.parametrize(
+    ("arch", "size", "share", "side"),
+    [
+        ("test_resnet", 192, 0.67, 128),
+        ("test_resnet", 64, 0.67, 64),
+        ("test_resnet", 200, 1, 200),
+        ("vit_tiny_patch16_224", 224, 0.67, 224),
+    ],
+)
+def test_a_window_is_whole_cells_of_a_network_that_can_take_one(arch, size, share, side):
+    assert create_network(arch, 3, size).window(share) == side

@@ -25,7 +25,7 @@ def teacher_for(method, network=None, **options):
 def targets(teacher, scenes, ways):
     indices = scenes.train[POSITIONS]
     views = draw_views(scenes.digests[indices], 0, Augment())._replace(ways=np.resize(ways, len(indices)))
-    return teacher.targets(POSITIONS, views, views.render(scenes.read(indices, 48)))
+    return teacher.targets(POSITIONS, views, views.render(scenes.read(indices, 48), 48))
 
 
 @pytest.mark.parametrize("method", loss_names())
@@ -33,7 +33,7 @@ def test_cached_targets_of_an_unmoved_image_are_the_live_ones(scenes, tmp_path, 
     with teacher_for(method) as teacher:
         live = targets(teacher, scenes, 0)
         teacher.cache(scenes, 1, tmp_path, 1, "key")
-        assert teacher.live_size is None
+        assert teacher.live_sizes is None
         torch.testing.assert_close(targets(teacher, scenes, 0), live, atol=2e-3, rtol=2e-3)
 
 
@@ -63,11 +63,11 @@ def test_the_cache_is_keyed_by_the_teacher_and_shared_by_the_losses(scenes, tmp_
 def test_a_cache_over_its_limit_leaves_the_teacher_live(scenes, tmp_path):
     with teacher_for("kd") as teacher:
         teacher.cache(scenes, 2, tmp_path, 1e-6, "key")
-        assert teacher.live_size == 48
+        assert teacher.live_sizes == (48, 48)
     assert not list(tmp_path.iterdir())
 
 
 def test_a_transformer_stays_live(scenes, tmp_path):
     with teacher_for("kd", create_network("test_vit", 3, 160)) as teacher:
         teacher.cache(scenes, 2, tmp_path, 1, "key")
-        assert teacher.live_size == 160
+        assert teacher.live_sizes == (160, 160)

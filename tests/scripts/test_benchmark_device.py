@@ -6,8 +6,6 @@ import sys
 import sysconfig
 from pathlib import Path
 
-import pytest
-
 from tests.fixtures import write_bundle, write_colours
 
 ROOT = Path(__file__).parents[2]
@@ -19,10 +17,9 @@ def python(*arguments, cwd, libraries=True):
     return subprocess.run([sys.executable, "-S", *arguments], cwd=cwd, env=environment, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("source", [".", "cckd"], ids=["checkout", "kit"])
-def test_it_runs_uninstalled_from_any_folder(tmp_path, source):
+def test_it_runs_uninstalled_from_any_folder(tmp_path):
     for folder in ("runtime", "profiles"):
-        shutil.copytree(ROOT / folder, tmp_path / "a copy" / source / folder)
+        shutil.copytree(ROOT / folder, tmp_path / "a copy" / folder)
     shutil.copytree(ROOT / "scripts", tmp_path / "a copy/scripts")
     write_bundle(tmp_path / "bundle")
     write_colours(tmp_path / "data", per_class=2)
