@@ -4,6 +4,7 @@ Every candidate follows the same schedule, and is only paused at the rungs. So t
 """
 
 import math
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -37,8 +38,8 @@ def export_seconds(trial: Trial) -> float:
 
 
 def affordable_epochs(trials: Sequence[Trial], epochs: int, seconds: float) -> int:
-    """Shorten the schedule if most candidates could not otherwise be trained in full."""
-    costly = float(np.percentile([each.epoch_seconds for each in trials], 75, method="higher"))
+    """Shorten the schedule if most of the promising candidates could not otherwise be trained in full."""
+    costly = statistics.median_high(each.epoch_seconds for each in by_promise(trials)[:_MOST_ENTRANTS])
     return max(min(epochs, int(_ONE_SHARE * seconds / costly)), 1)
 
 
@@ -113,7 +114,7 @@ class Halving(NamedTuple):
         """Bisect the front of the screening, between the fastest that reached the accuracy and those that failed."""
 
         def merit(trial: Trial) -> float:
-            return -trial.val_losses[min(rungs(self.epochs)[0], trial.epochs) - 1]
+            return -min(trial.val_losses[: rungs(self.epochs)[0]])
 
         passed = list(filter(self.budget.surely_met_by, finished))
         if not passed:
@@ -130,5 +131,8 @@ def rest_seconds(trial: Trial, epochs: float) -> float:
 
 
 def _standing(trial: Trial) -> tuple[int, float]:
-    """Rank by how far a trial got, then by validation loss, which a few hundred images tell better than accuracy."""
-    return -trial.epochs, trial.val_losses[-1]
+    """Rank by how far a trial got, then by validation loss, which a few hundred images tell better than accuracy.
+
+    The lowest so far counts: while the learning rate is high, the loss can treble from one epoch to the next.
+    """
+    return -trial.epochs, min(trial.val_losses)

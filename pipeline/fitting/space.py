@@ -53,11 +53,11 @@ def _parameters(network: nn.Module) -> int:
 
 
 def by_promise(trials: Sequence[Trial]) -> list[Trial]:
-    """Order trials by a guess at their accuracy: each network's least cut forms first, each at its largest sizes."""
+    """Order trials by a guess at their accuracy: the networks' least cut forms, at the largest sizes, come first."""
+    sizes = sorted({each.image_size for each in trials}, reverse=True)
 
     def steps_down(trial: Trial) -> int:
         kin = [each for each in trials if Cut.parse(each.arch).base == Cut.parse(trial.arch).base]
-        larger = sum(each.arch == trial.arch and each.image_size > trial.image_size for each in kin)
-        return list(dict.fromkeys(each.arch for each in kin)).index(trial.arch) + 2 * larger
+        return list(dict.fromkeys(each.arch for each in kin)).index(trial.arch) + 2 * sizes.index(trial.image_size)
 
     return sorted(trials, key=steps_down)

@@ -98,6 +98,16 @@ def test_the_networks_take_turns_and_large_inputs_come_first():
     ]
 
 
+def test_a_whole_network_that_is_affordable_only_when_tiny_does_not_lead():
+    trials = [trial("a", size=64), *(trial("a,width=0.5", size=size) for size in (64, 96, 128))]
+    assert by_promise(trials)[0].name == "a,width=0.5 at 128 px"
+
+
+def test_one_bad_epoch_does_not_drop_the_leader():
+    trials = [trial(at, val_losses=losses) for at, losses in enumerate([[0.5, 0.4], [0.5, 0.3], [0.2, 0.6]])]
+    assert [each.arch for each, _ in Halving(SMALL, 16).promote(trials, 1e6)] == ["2", "1"]
+
+
 def test_the_space_suits_the_network_and_the_images():
     assert small_cuts("resnet18", 2.5)[0] == "resnet18,blocks=2-2-2,width=0.75"
     assert small_cuts("resnet18", 0.01) == ["resnet18,blocks=1-1-1,width=0.5"]
