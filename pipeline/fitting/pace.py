@@ -10,7 +10,7 @@ from ...runtime.timing import time_calls
 
 _BATCH = 16
 # Drawing the views, the teacher's maps, the losses and validation come on top of the network's own step.
-_AROUND_A_STEP = 1.5
+_AROUND_A_STEP = 1.25
 
 
 def training_seconds(network: Network, side: int) -> float:
