@@ -4,7 +4,6 @@ Every candidate follows the same schedule, and is only paused at the rungs. So t
 """
 
 import math
-import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -38,8 +37,8 @@ def export_seconds(trial: Trial) -> float:
 
 
 def affordable_epochs(trials: Sequence[Trial], epochs: int, seconds: float) -> int:
-    """Shorten the schedule if most of the promising candidates could not otherwise be trained in full."""
-    costly = statistics.median_high(each.epoch_seconds for each in by_promise(trials)[:_MOST_ENTRANTS])
+    """Shorten the schedule if the most promising candidates could not otherwise be trained in full."""
+    costly = max(each.epoch_seconds for each in by_promise(trials)[:_FINALISTS])
     return max(min(epochs, int(_ONE_SHARE * seconds / costly)), 1)
 
 
