@@ -4,6 +4,7 @@ Every candidate follows the same schedule, and is only paused at the rungs. So t
 """
 
 import math
+import statistics
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ _MOST_ENTRANTS = 16
 _FINALISTS = 4
 # The most of the time that one candidate's full training may be planned to take.
 _ONE_SHARE = 0.6
+# Below this, a schedule gives up the costliest candidates before it gives up more epochs.
+_SOUND_EPOCHS = 16
 # The most that screening may take of a search for an accuracy, which needs several full trainings.
 _SCREENING_SHARE = 1 / 3
 # The end of a schedule teaches little, so a leader is not given up for want of the last part.
@@ -37,9 +40,13 @@ def export_seconds(trial: Trial) -> float:
 
 
 def affordable_epochs(trials: Sequence[Trial], epochs: int, seconds: float) -> int:
-    """Shorten the schedule if the most promising candidates could not otherwise be trained in full."""
-    costly = max(each.epoch_seconds for each in by_promise(trials)[:_FINALISTS])
-    return max(min(epochs, int(_ONE_SHARE * seconds / costly)), 1)
+    """Shorten the schedule until the most promising candidates can finish it, but below a sound length only if most
+    of all the candidates could not finish that.
+    """
+    promising = max(each.epoch_seconds for each in by_promise(trials)[:_FINALISTS])
+    usual = statistics.median_high(each.epoch_seconds for each in trials)
+    share = _ONE_SHARE * seconds
+    return max(min(epochs, int(max(share / promising, min(share / usual, _SOUND_EPOCHS)))), 1)
 
 
 class Halving(NamedTuple):

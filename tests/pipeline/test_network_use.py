@@ -78,6 +78,7 @@ def test_no_command_opens_a_connection_once_the_weights_are_on_disk(hub, tmp_pat
     options = [each for each in SMALL if each != "--no-pretrained"]
     commands = [
         ["run", "data", "--out", "run", *options, "--epochs", "1", "--teacher-epochs", "1", "--budget", "100"],
+        ["fit", "data", "--out", "fit", *options, "--epochs", "1", "--teacher-epochs", "1", "--max-size-mb", "99"],
         ["predict", "run", "data/red"],
         ["check", "run", "--data", "run/split.csv", "--precision", "fp32", "--min-accuracy", "0"],
         ["map", "run", "data/red/000.png", "--out", "map.tif"],

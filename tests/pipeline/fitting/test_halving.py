@@ -57,6 +57,12 @@ def test_with_time_to_spare_the_field_is_halved_and_the_best_wins():
     assert SMALL.choose(trials).accuracy == 85
 
 
+@pytest.mark.parametrize(("seconds", "epochs"), [(1e5, 48), (5000, 30), (1000, 16), (100, 6)])
+def test_less_time_costs_epochs_then_the_largest_inputs_then_epochs_again(seconds, epochs):
+    trials = [trial("a", size=size, epoch_seconds=pace) for size, pace in ((64, 1), (128, 10), (224, 100))]
+    assert affordable_epochs(trials, 48, seconds) == epochs
+
+
 def test_more_workers_take_more_candidates():
     alone, four = (Halving(SMALL, 16, workers).promote([trial(at) for at in range(16)], 400) for workers in (1, 4))
     assert 1 < len(alone) < len(four)
