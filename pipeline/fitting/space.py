@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from functools import cache
+from itertools import zip_longest
 
 from torch import nn
 
@@ -53,11 +54,10 @@ def _parameters(network: nn.Module) -> int:
 
 
 def by_promise(trials: Sequence[Trial]) -> list[Trial]:
-    """Order trials by a guess at their accuracy: the networks' least cut forms, at the largest sizes, come first."""
+    """Order trials by a guess at their accuracy. The networks take turns, each from its largest forms down."""
     sizes = sorted({each.image_size for each in trials}, reverse=True)
-
-    def steps_down(trial: Trial) -> int:
-        kin = [each for each in trials if Cut.parse(each.arch).base == Cut.parse(trial.arch).base]
-        return list(dict.fromkeys(each.arch for each in kin)).index(trial.arch) + 2 * sizes.index(trial.image_size)
-
-    return sorted(trials, key=steps_down)
+    archs = list(dict.fromkeys(each.arch for each in trials))
+    networks: dict[str, list[Trial]] = {}
+    for trial in sorted(trials, key=lambda each: archs.index(each.arch) + 2 * sizes.index(each.image_size)):
+        networks.setdefault(Cut.parse(trial.arch).base, []).append(trial)
+    return [each for turn in zip_longest(*networks.values()) for each in turn if each]

@@ -100,7 +100,7 @@ def test_the_networks_take_turns_and_large_inputs_come_first():
         "a at 96 px",
         "b at 96 px",
         "a,width=0.5 at 96 px",
-        "a at 64 px",
+        "b at 64 px",
     ]
 
 
