@@ -28,6 +28,7 @@ from .run_folder import RunFolder
 log = logging.getLogger(__name__)
 
 FORMAT = 1
+_FAR_BEHIND = 10
 
 
 class Data(msgspec.Struct, frozen=True, kw_only=True):
@@ -83,6 +84,14 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     def default_variant(self) -> VariantResult:
         """The figures of the bundle's default."""
         return next(each for each in self.variants if Choice(each.backend, each.precision) == self.default)
+
+    @property
+    def shortfall(self) -> str:
+        """Why the default is too inaccurate to ship, or "" if it is not."""
+        name, reference = ("teacher", self.teacher) if self.teacher.arch else ("student", self.student)
+        accuracy = self.default_variant.accuracy
+        behind = accuracy is not None and accuracy < (reference.accuracy or 0) - _FAR_BEHIND
+        return f"over {_FAR_BEHIND} points behind the {name}" if behind else ""
 
 
 def read_report(folder: RunFolder) -> Report:
@@ -186,4 +195,4 @@ def format_report(report: Report, folder: RunFolder) -> str:
         f"Latency is at batch 1 on {report.device.cpu}.\n"
         f"The run took {minutes} min {seconds} s. Its default is {folder.bundle / default.file}; try: "
         f"cckd predict {shlex.quote(str(folder.bundle))} IMAGE"
-    )
+    ) + (report.shortfall and f"\nDo not ship it yet: it is {report.shortfall}.")

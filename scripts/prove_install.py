@@ -12,6 +12,7 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
 
 import click
@@ -83,18 +84,19 @@ def use_kit(python: str) -> str:
 @click.option("--installer", "installers", type=click.Choice(_INSTALLERS), multiple=True, default=_INSTALLERS)
 def main(pythons: Sequence[str], extras: Sequence[str], installers: Sequence[str]) -> None:
     cckd, failures = Path(sys.executable).with_name("cckd"), 0
-    trials = [(use, (each, extra)) for each in installers for extra in extras]
+    trials = {f"{each} {extra}": partial(use, each, extra) for each in installers for extra in extras}
+    trials |= {each: partial(use_kit, each) for each in pythons}
     with tempfile.TemporaryDirectory() as scratch, chdir(scratch):
         make_inputs(Path())
         call("git", "clone", _ROOT, "source")
         call(_UV, "build", "--wheel", "--out-dir", ".", "source")
         call(cckd, "run", *_TINY.split(), "--out", "run")
         call(cckd, "pack", "run", "--profile", "raspberry-pi-5", "--data", "run/split.csv", "--out", "kit.tar.gz")
-        for trial, arguments in [*trials, *((use_kit, (each,)) for each in pythons)]:
+        for name, trial in trials.items():
             try:
-                click.echo(f"{' '.join(arguments)}: works, with {trial(*arguments)}")
+                click.echo(f"{name}: works, with {trial()}")
             except click.ClickException as error:
-                click.echo(f"{' '.join(arguments)}: {error.message}")
+                click.echo(f"{name}: {error.message}")
                 failures += 1
     if failures:
         raise click.ClickException(f"{failures} installs do not work.")

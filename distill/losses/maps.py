@@ -36,7 +36,8 @@ def paired_sides(
     }
     if not sides:
         raise ValueError(
-            f"the two networks share no stage of stride {', '.join(map(str, strides))}; use two CNNs, or kd"
+            f"the two networks share no stage of stride {', '.join(map(str, strides))}; "
+            "use two CNNs that are not cut short of that, or --method kd"
         )
     return sides
 

@@ -108,7 +108,11 @@ class Contest:
         seconds, wanted = self._last_moment() - time.time() - caching, student.epochs
         self._search.epochs = affordable_epochs(self._trials, wanted, seconds)
         if self._search.epochs < wanted:
-            log.warning("There is time for %d epochs, not %d. --minutes allows more.", self._search.epochs, wanted)
+            log.warning(
+                "There is time for %d of the %d epochs. A new search with more --minutes has more.",
+                self._search.epochs,
+                wanted,
+            )
         self._promote(self._trials, seconds)
 
     def _last_moment(self) -> float:

@@ -76,6 +76,8 @@ def fit(
     times = read_times(probes) if probes else None
     elsewhere = board_elsewhere(request.config.export)
     search = _earlier(folder, request)
+    if search and search.winner:
+        log.info("This search has its winner. For another, choose a new --out, and borrow this one's --teacher.")
     clock = Clock(minutes, search.seconds if search else 0)
     config = replace(folder.read_config(), data=request.config.data) if search else request.config
     with connect(scheduler) as cluster, prepare(folder, config, data, [config.distill.method]) as job:

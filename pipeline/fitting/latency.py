@@ -18,6 +18,7 @@ from ...runtime import probing
 from ...runtime.board import resolve_profile
 from ...runtime.errors import CckdError
 from ...runtime.files import StrPath, fingerprint, read_json
+from ...runtime.machine import cpu_name
 from ...runtime.probing import Probe, Probes
 from ..preparation import Job
 from .budget import Budget
@@ -95,6 +96,8 @@ class Prober:
                 f"{path} comes from the kit of another search: its candidates, profile or latency limit differ. "
                 "Leave out --probes to write a new kit."
             )
+        if times.device and times.device.cpu == cpu_name():
+            log.warning("%s was timed on this machine's kind of processor. Is that a %s?", path, self._profile.name)
         return times
 
     def _race(self, arch: str) -> str:

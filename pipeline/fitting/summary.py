@@ -67,10 +67,13 @@ def _second_look(search: Search, report: Report) -> list[str]:
 def format_search(search: Search, report: Report | None) -> str:
     """Lay out what `cckd fit` prints."""
     minutes, seconds = divmod(round(search.seconds), 60)
+    trained, wanted = sum(each.epochs > 0 for each in search.trials), search.request.config.student.epochs
+    short = f" There was time for {search.epochs} of the {wanted} epochs." if 0 < search.epochs < wanted else ""
     return "\n".join(
         [
             table(HEADERS, trial_rows(search), text_columns=(0, 1, 6)),
-            f"\nThe search timed {len(search.trials)} candidates, and took {minutes} min {seconds} s.",
+            f"\nThe whole search took {minutes} min {seconds} s. Of the {len(search.trials)} candidates that it timed, "
+            f"it trained {trained}.{short}",
             *findings(search, report),
         ]
     )

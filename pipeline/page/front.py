@@ -12,6 +12,9 @@ from ..report import Report
 from ..run_folder import RunFolder
 from . import charts
 
+# The points of accuracy that the chart shows below its finished models.
+_BELOW = 6
+
 
 class Front(NamedTuple):
     """The page's section on a search."""
@@ -54,6 +57,9 @@ def draw_front(searches: Sequence[Search], others: Mapping[str, tuple[float, flo
         for draw, limit in ((axes.axvline, budget.max_latency_ms), (axes.axhline, budget.min_accuracy)):
             if limit:
                 draw(limit, color="#8a94a0", linestyle="--", linewidth=1)
+    # A candidate that was dropped near chance would squeeze all the others into a line.
+    if (lowest := min([*y, *(accuracy for _, accuracy in others.values())]) - _BELOW) > axes.get_ylim()[0]:
+        axes.set_ylim(lowest, axes.dataLim.ymax + 1)
     charts.latency_axis(axes)
     axes.set_xlim(axes.dataLim.xmin / 1.6, axes.dataLim.xmax * 1.6)
     axes.set(

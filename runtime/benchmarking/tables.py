@@ -72,7 +72,7 @@ def _subject(result: Benchmark) -> str:
 def _note(variant: VariantResult, default: str | None) -> str:
     notes = {
         "default": variant.name == default,
-        "over budget": not variant.within_budget,
+        "over accuracy budget": not variant.within_budget,
         "not run": variant.status == "unavailable",
         "FAILED": variant.status == "failed",
     }

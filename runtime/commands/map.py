@@ -34,7 +34,6 @@ def command(bundle: str, raster: str, out: str, **choices: Any) -> None:
     from ..mapping import format_areas, map_raster
 
     result = map_raster(bundle, raster, out, **choices)
-    click.echo(
-        f"Wrote {result.map}, {result.confidence.name}, {result.preview.name} and {result.table.name}.", err=True
-    )
+    others = result.confidence.name, result.preview.name, result.table.name, choices["geojson"]
+    click.echo(f"Wrote {result.map}, with {', '.join(filter(None, others))}.", err=True)
     click.echo(format_areas(result.areas))

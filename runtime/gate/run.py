@@ -194,7 +194,9 @@ def _notes(manifest: Manifest, images: Images, bounds: Bounds, stored: Baseline 
         yield f"These classes have no images, so their accuracy is n/a: {', '.join(absent)}."
     for variant in manifest.variants:
         if not variant.within_budget:
-            standing = "but was asked to make it the default" if variant.preferred else "so it is never the default"
+            standing = (
+                "but a search or a setting made it the default" if variant.preferred else "so it is never the default"
+            )
             yield f"{variant.name}: export found it over budget, {standing}."
     if stored and stored.images_fingerprint != images.fingerprint:
         yield (

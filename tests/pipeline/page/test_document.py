@@ -7,6 +7,8 @@ import torch
 from cckd.distill.checkpoint import load_checkpoint
 from cckd.distill.network import Network
 from cckd.pipeline import write_report
+from cckd.pipeline.report import format_report, read_report
+from cckd.pipeline.run_folder import RunFolder
 from cckd.runtime.classifier import Classifier
 from tests.fixtures import write_colours
 from tests.pipeline.page.reading import CLASSES, MISLABELLED, section, text, write_board
@@ -40,6 +42,8 @@ def test_a_student_far_behind_its_teacher_is_not_to_be_shipped(run):
     edit_report(run, lambda report: [each.update(accuracy=30.0) for each in report["variants"]])
     write_report(run)
     assert text(run, "verdict").startswith("Do not ship yet")
+    folder = RunFolder(run)
+    assert format_report(read_report(folder), folder).endswith("it is over 10 points behind the teacher.")
 
 
 def test_a_wrong_label_is_the_most_confident_mistake(finished):
