@@ -103,10 +103,16 @@ class Trainer:
                     )
         if len(self.history) < settings.epochs:
             log.info("%s: stopped early, after %d epochs with no better validation loss.", title, settings.patience)
+        kept = -1
         if settings.keep == "best" or len(self.history) < settings.epochs:
             self.network.load_state_dict(self._best)
+            kept -= self._stale_epochs()
         if steps * len(self.history) < _SETTLING_STEPS:
             self._measure_norms()
+            loss, accuracy = self._validate()
+            if accuracy != self.history[kept].val_accuracy:
+                log.info("%s: with its batch norms measured anew, validation accuracy is %.1f%%.", title, accuracy)
+            self.history[kept] = msgspec.structs.replace(self.history[kept], val_loss=loss, val_accuracy=accuracy)
         self.network.eval()
         return True
 

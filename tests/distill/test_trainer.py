@@ -58,8 +58,10 @@ def test_a_short_run_ends_with_the_statistics_of_its_own_images(scenes, tmp_path
     settings = replace(SETTINGS, epochs=1)
     network = start_network(settings, 3, 0)
     network.body.bn1.running_mean.fill_(1000)
-    Trainer(network, scenes, settings, CPU_FP32, seed=0).fit(tmp_path / "progress", "Student")
+    job = Trainer(network, scenes, settings, CPU_FP32, seed=0)
+    job.fit(tmp_path / "progress", "Student")
     assert network.body.bn1.running_mean.abs().max() < 10
+    assert (job.history[-1].val_loss, job.history[-1].val_accuracy) == job._validate()
 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
@@ -81,7 +83,7 @@ def test_a_resumed_run_equals_an_unbroken_one(scenes, tmp_path, monkeypatch, opt
 
 
 def test_early_stopping_returns_to_the_best_epoch(scenes, tmp_path, monkeypatch):
-    job, losses, states = trainer(scenes, replace(SETTINGS, epochs=9, patience=2)), iter([3, 1, 2, 1.5]), []
+    job, losses, states = trainer(scenes, replace(SETTINGS, epochs=9, patience=2)), iter([3, 1, 2, 1.5, 0.5]), []
 
     def validate():
         states.append(copy.deepcopy(dict(job.network.named_parameters())))
@@ -89,7 +91,7 @@ def test_early_stopping_returns_to_the_best_epoch(scenes, tmp_path, monkeypatch)
 
     monkeypatch.setattr(job, "_validate", validate)
     job.fit(tmp_path / "progress", "Student")
-    assert len(job.history) == 4
+    assert [each.val_loss for each in job.history] == [3, 0.5, 2, 1.5]  # The kept epoch is validated again.
     assert same(states[1], job.network.state_dict())
     assert not same(states[3], job.network.state_dict())
 
