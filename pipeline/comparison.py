@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 def compare(
     data: StrPath,
     out: StrPath,
-    methods: Sequence[str],
+    methods: str | Sequence[str],
     seeds: int = 3,
     scheduler: str | None = None,
     **options: Unpack[Options],
@@ -40,14 +40,18 @@ def compare(
 
     Args:
         data, out, options: As for `run`.
-        methods: Such as `["none", "kd", "cckd+kd"]`.
+        methods: Such as `["none", "kd", "cckd+kd"]` or `"none,kd"`.
         seeds: How many students each method gets. Their seeds count up from `seed`, which alone makes the split.
         scheduler: The address of a Dask scheduler, whose workers see `data` and `out` at the same paths.
 
     Raises:
         CckdError: Bad input, found before any long work, or `out` holds a different run.
     """
-    if not methods or seeds < 1 or len(set(methods)) < len(methods) or options.get("method"):
+    if options.get("method"):
+        raise CckdError("compare takes no --method. List all of them in --methods, such as --methods none,kd,cckd.")
+    listed = methods if isinstance(methods, str) else ",".join(methods)
+    methods = "+".join(map(str.strip, listed.lower().split("+"))).replace(",", " ").split()
+    if not methods or seeds < 1 or len({frozenset(method_terms(each)) for each in methods}) < len(methods):
         raise CckdError("Name each method once with --methods, such as --methods none,kd,cckd, and at least one seed.")
     folder = RunFolder(Path(out).absolute())
     with connect(scheduler) as cluster, prepare(folder, resolve_config(data, options), data, methods) as job:
@@ -70,14 +74,17 @@ def compare(
 
 def _earlier(job: Job) -> Comparison:
     """Return what is already done in this folder."""
-    folder, comparison = job.folder, Comparison(student=job.config.student.arch, test_images=len(job.scenes.test))
+    folder, scenes = job.folder, job.scenes
+    comparison = Comparison(student=job.config.student.arch, test_images=len(scenes.test))
     if folder.comparison.exists():
         comparison = read_json(folder.comparison, Comparison, FORMAT)
         comparison.results = [
             each for each in comparison.results if folder.compared_student(each.method, each.seed).exists()
         ]
+    comparison.pretrained, comparison.val_images = job.config.student.pretrained, len(scenes.val)
+    comparison.unlabelled_images = len(scenes.unlabelled)
     if folder.teacher.exists():
-        comparison.teacher = measure_model(folder.teacher, job.scenes)[0]
+        comparison.teacher = measure_model(folder.teacher, scenes)[0]
     return comparison
 
 

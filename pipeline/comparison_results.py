@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 from scipy import stats
@@ -28,7 +28,11 @@ class Comparison(msgspec.Struct, kw_only=True):
 
     format: int = FORMAT
     student: str
+    pretrained: bool = True
     test_images: int
+    val_images: int = 0
+    #: The model-labelled images that every method but `none` also trains on.
+    unlabelled_images: int = 0
     teacher: Model = Model()
     #: The teacher's passes over the cached views, which all the students share.
     cache_seconds: float = 0.0
@@ -54,6 +58,7 @@ def comparison_table(comparison: Comparison) -> tuple[list[str], list[list[str]]
     """Tabulate each method's mean, and its difference seed by seed from `none` and `kd`, or else from the first."""
     methods = comparison.by_method()
     references = [name for name in ("none", "kd") if name in methods] or list(methods)[:1]
+    references = references if len(methods) > 1 else []
 
     def gain(method: str, reference: str) -> str:
         own, other = methods[method], methods[reference]
@@ -64,24 +69,36 @@ def comparison_table(comparison: Comparison) -> tuple[list[str], list[list[str]]
         [
             method,
             str(len(seeds)),
-            number(statistics.fmean(each.val_accuracy for each in seeds.values())),
+            mean_with_interval([each.val_accuracy for each in seeds.values()]),
             mean_with_interval([each.accuracy for each in seeds.values()]),
             *(gain(method, reference) for reference in references),
             number(statistics.fmean(each.seconds for each in seeds.values()), 0),
         ]
         for method, seeds in methods.items()
     ]
-    headers = ["Method", "Seeds", "Validation %", "Test %", *(f"Against {name}" for name in references), "Seconds"]
-    return headers, rows
+    return ["Method", "Seeds", "Validation %", "Test %", *(f"Test - {name}" for name in references), "Seconds"], rows
+
+
+def comparison_notes(comparison: Comparison) -> Iterator[str]:
+    """Yield what a reader needs to know beside the table."""
+    methods, teacher = comparison.by_method(), comparison.teacher
+    start = "pretrained" if comparison.pretrained else "random"
+    yield f"Each student is {comparison.student}, from {start} weights, on {comparison.test_images} test images."
+    if comparison.unlabelled_images:
+        yield f"Every method but none also trained on {comparison.unlabelled_images} model-labelled images."
+    if teacher.arch:
+        yield (
+            f"The teacher, {teacher.arch}, scores {number(teacher.accuracy)}%. "
+            f"Its cache took {comparison.cache_seconds:.0f} s more, once for all."
+        )
+    if any(len(seeds) > 1 for seeds in methods.values()):
+        yield "± is a 95% interval over seeds. A difference pairs the seeds that both methods have."
+    yield "Choose a method by validation, and keep the test for reporting."
+    if count := comparison.val_images:
+        yield f"Each of the {count} validation images is worth {100 / count:.2f} points."
 
 
 def format_comparison(comparison: Comparison) -> str:
     """Lay out what `cckd compare` prints."""
     headers, rows = comparison_table(comparison)
-    notes = f"{comparison.student} on {comparison.test_images} test images. ± is a 95% interval over seeds."
-    if comparison.teacher.arch:
-        notes += (
-            f"\nThe teacher, {comparison.teacher.arch}, scores {number(comparison.teacher.accuracy)}%. "
-            f"Its cache took {comparison.cache_seconds:.0f} s more, once for all."
-        )
-    return f"{table(headers, rows)}\n\n{notes}\nChoose a method by validation, and keep the test for reporting."
+    return "\n".join([table(headers, rows), "", *comparison_notes(comparison)])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ..distill import ranks, stages
 from ..distill.checkpoint import load_checkpoint, progress_path
-from ..distill.losses import create_losses, method_terms
+from ..distill.losses import create_losses, loss_options, method_terms
 from ..distill.network import Network, preprocess_for
 from ..distill.scenes import Scenes
 from ..distill.split import training_classes
@@ -51,6 +51,7 @@ def prepare(folder: RunFolder, config: Config, data: StrPath, methods: Sequence[
         config = adopt_teacher(config, lent)
     for settings in (config.teacher, config.student):
         preprocess_for(settings.arch, settings.image_size)
+    loss_options(config.distill.losses)
     plan_export(config.export)
     folder.check_settings(config)
     check_replaceable(folder.bundle)

@@ -61,17 +61,27 @@ class RunFolder:
         fixed: tuple[str, ...] = ()
         if self.teacher.exists() or progress_path(self.teacher).exists() or self.students():
             fixed += ("seed", "train_ratio", "val_ratio", "bands", "teacher")
-        if self.students():
+        if students := self.students():
             fixed += ("student", "distill")
         if self.bundle.exists():
             fixed += ("export",)
-        self.refuse_changes([each for each in differences(self.read_config(), config) if each[0].startswith(fixed)])
+        saved = self.read_config()
+        methods = [
+            path.name.partition("-")[0] if path.parent == self.compared else saved.distill.method for path in students
+        ]
+        used = {term for method in methods for term in method.split("+")}
+        free = tuple(f"distill.losses.{name}." for name in {*saved.distill.losses, *config.distill.losses} - used)
+        changes = (each for each in differences(saved, config) if not each[0].startswith(free))
+        self.refuse_changes([each for each in changes if each[0].startswith(fixed)])
 
     def refuse_changes(self, changes: Sequence[tuple[str, object, object]]) -> None:
         """Raise an error that lists these settings, each with its old and new value, if there are any."""
         if changes:
+            advice = "start a run with another --out"
+            if self.teacher.exists() and all(key.startswith(("student", "distill")) for key, _, _ in changes):
+                advice += f". Give that one {self.split} as DATA and --teacher {self.path}, to reuse this teacher"
             raise listing(
-                f"{self.path} holds a different run. Repeat its settings, or start a run with another --out",
+                f"{self.path} holds a different run. Repeat its settings, or {advice}",
                 [f"{key} is {old!r} there, not {new!r}" for key, old, new in changes],
                 most=8,
             )

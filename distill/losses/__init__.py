@@ -2,14 +2,15 @@
 
 import importlib
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from ...profiles.tables import convert_table
 from ...runtime.errors import CckdError, unknown
 from ..network import Outputs
-from .base import Loss
+from .base import Loss, LossOptions
 
-__all__ = ["Loss", "create_losses", "loss_names", "method_terms"]
+__all__ = ["Loss", "create_losses", "loss_names", "loss_options", "method_terms"]
 
 
 def loss_names() -> list[str]:
@@ -22,6 +23,8 @@ def method_terms(method: str) -> list[str]:
     """Split a method into the names of its losses."""
     names = [] if method == "none" else method.split("+")
     for name in names:
+        if name == "none":
+            raise CckdError(f"none cannot be part of the sum '{method}'. Every method already has cross-entropy.")
         if name not in loss_names():
             raise unknown("method", name, ["none", *loss_names(), "or a sum such as cckd+kd"])
     if len(set(names)) < len(names):
@@ -29,17 +32,35 @@ def method_terms(method: str) -> list[str]:
     return names
 
 
+def loss_options(tables: Mapping[str, Mapping[str, object]]) -> dict[str, LossOptions]:
+    """Return every loss's options. A table is checked whether or not a method uses it."""
+    if strangers := tables.keys() - set(loss_names()):
+        raise unknown("table in distill.losses", min(strangers), loss_names())
+    options = {}
+    for name in loss_names():
+        with _blaming(name):
+            options[name] = convert_table(tables.get(name, {}), _kind(name).Options)
+    return options
+
+
 def create_losses(
-    method: str, options: Mapping[str, Mapping[str, object]], student: Outputs, teacher: Outputs
+    method: str, tables: Mapping[str, Mapping[str, object]], student: Outputs, teacher: Outputs
 ) -> dict[str, Loss]:
     """Build a method's losses from their tables in a recipe, and from a sample of each network's outputs."""
-    if strangers := options.keys() - set(loss_names()):
-        raise unknown("table in distill.losses", min(strangers), loss_names())
-    losses = {}
+    losses, options = {}, loss_options(tables)
     for name in method_terms(method):
-        kind = importlib.import_module(f"{__name__}.{name}").LOSS
-        try:
-            losses[name] = kind(convert_table(options.get(name, {}), kind.Options), student, teacher)
-        except ValueError as error:
-            raise CckdError(f"Cannot use the loss '{name}': {error}") from error
+        with _blaming(name):
+            losses[name] = _kind(name)(options[name], student, teacher)
     return losses
+
+
+def _kind(name: str) -> type[Loss]:
+    return importlib.import_module(f"{__name__}.{name}").LOSS
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise CckdError(f"Cannot use the loss '{name}': {error}") from error

@@ -16,6 +16,10 @@ class MapOptions(LossOptions, frozen=True, kw_only=True):
     #: Maps are averaged down to at most this many positions a side. 0 leaves them whole, as the papers do.
     max_side: Whole = 0
 
+    def __post_init__(self) -> None:
+        if not self.strides or not set(self.strides) <= set(STRIDES):
+            raise ValueError(f"strides must be some of {list(STRIDES)}, not {list(self.strides)}")
+
 
 class MapLoss[O: MapOptions](Loss[O]):
     """A loss on several stages, at the sides at which the two networks' maps can be compared."""

@@ -20,5 +20,5 @@ def command(data: str, out: str, methods: str, **chosen: Any) -> None:
     from .. import compare
     from ..comparison_results import format_comparison
 
-    click.echo(format_comparison(compare(data, out, methods.replace(",", " ").split(), **chosen)))
+    click.echo(format_comparison(compare(data, out, methods, **chosen)))
     show_page(out)

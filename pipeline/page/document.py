@@ -13,7 +13,7 @@ from ...runtime.device import format_device
 from ...runtime.files import read_json
 from ...runtime.results import Benchmark
 from ...runtime.table import number
-from ..comparison_results import FORMAT, Comparison, comparison_table
+from ..comparison_results import FORMAT, Comparison, comparison_notes, comparison_table
 from ..report import read_report
 from ..run_folder import RunFolder
 from . import charts
@@ -93,6 +93,7 @@ def _template() -> jinja2.Template:
         accuracy_interval=accuracy_interval,
         board_charts=board_charts,
         charts=charts,
+        comparison_notes=comparison_notes,
         comparison_table=comparison_table,
         format_device=format_device,
         variant_rows=variant_rows,

@@ -33,10 +33,33 @@ def test_the_table_has_t_intervals_and_differences_paired_by_seed():
     lines = format_comparison(Comparison(student="a", test_images=9, results=rows)).splitlines()
     # t(0.975, 2) = 4.303, and the standard error is 2 / sqrt(3).
     assert [" ".join(line.split()) for line in lines[2:5]] == [
-        "kd 3 80.00 92.00 ± 4.97 7",
-        "cckd 3 80.00 93.00 ± 4.97 +1.00 ± 0.00 7",
+        "kd 3 80.00 ± 0.00 92.00 ± 4.97 7",
+        "cckd 3 80.00 ± 0.00 93.00 ± 4.97 +1.00 ± 0.00 7",
         "sp 1 80.00 89.00 -1.00 7",
     ]
+
+
+def test_the_notes_say_what_sets_the_students_apart():
+    one = [Result("kd", 0, 90, 80, 7)]
+    settings = {"pretrained": False, "val_images": 8, "unlabelled_images": 30}
+    text = format_comparison(Comparison(student="a", test_images=9, results=one, **settings))
+    assert all(each in text for each in ("random weights", "30 model-labelled", "12.50 points"))
+    assert not any(each in text for each in ("±", "Test - kd"))
+
+
+def test_a_loss_is_free_to_change_until_a_student_uses_it(compared, colours, tmp_path):
+    folder, config = shutil.copytree(compared, tmp_path / "more"), tmp_path / "tuned.toml"
+
+    def compare(table, methods, status):
+        config.write_text(f"[distill.losses]\n{table}")
+        options = ["--methods", methods, "--seeds", 1, *SMALL, "--config", config]
+        return cckd("compare", colours, "--out", folder, *options, status=status).stderr
+
+    assert "unknown key 'angel_weight'" in compare("rkd.angel_weight = 10", "none", 2)
+    assert "strides must be some of" in compare("hint.strides = [3, 4]", "none", 2)
+    assert "kd.temperature is 4.0 there" in compare("kd.temperature = 2", "rkd", 2)
+    compare("rkd.angle_weight = 10", "rkd", 0)
+    assert "rkd.angle_weight is 10 there" in compare("rkd.angle_weight = 20", "rkd", 2)
 
 
 def test_a_compared_student_is_the_one_that_run_trains(compared, colours, tmp_path):
@@ -61,7 +84,11 @@ def test_every_loss_trains_and_finished_students_are_kept(compared, colours, tmp
     ("options", "cause"),
     [
         (["--methods", "kd", "--epochs", 3], "student.epochs is 16 there"),
+        (["--methods", "kd", "--epochs", 3], "to reuse this teacher"),
         (["--methods", "kd,kd"], "each method once"),
+        (["--methods", "Hint + KD, kd+hint"], "each method once"),
+        (["--methods", "none+kd"], "none cannot be part of the sum"),
+        (["--methods", "kd", "--method", "dkd"], "takes no --method"),
         (["--methods", "kd,nts"], "Unknown method 'nts'"),
         (["--methods", "kd", "--scheduler", "nonsense://127.0.0.1:1"], "Cannot reach the Dask scheduler"),
     ],
