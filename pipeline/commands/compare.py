@@ -11,7 +11,7 @@ from .output import show_page
 @click.command("compare")
 @click.argument("data")
 @options.out
-@click.option("--methods", required=True, metavar="A,B,C", help="Such as none,kd,cckd,hint.")
+@click.option("--methods", required=True, metavar="A,B,C", help="Such as none,kd,cckd,hint+kd.")
 @click.option("--seeds", type=click.IntRange(min=1), default=3, show_default=True, help="Students for each method.")
 @click.option("--scheduler", metavar="ADDRESS", help="Train the students on this Dask cluster.")
 @options.training

@@ -83,7 +83,7 @@ def test_stage_by_stage_with_an_interruption_and_a_move_gives_the_same_student(r
 
     with monkeypatch.context() as patch:
         patch.setattr(Trainer, "_train_epoch", interrupted)
-        cckd("distill", moved, "--method", "hint", status=130)
+        cckd("distill", moved, "--method", "hint+kd", status=130)
     assert "resuming after epoch 3" in cckd("distill", moved).stderr
     cckd("export", moved)
     model = "bundle/onnxruntime/model.int8.onnx"
