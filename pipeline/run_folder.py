@@ -58,21 +58,25 @@ class RunFolder:
             if self.path.is_file() or any(not each.name.startswith(".") for each in self.path.glob("*")):
                 raise CckdError(f"{self.path} is not empty, and is not a run. Choose another --out.")
             return
+        saved, students = self.read_config(), self.students()
         fixed: tuple[str, ...] = ()
-        if self.teacher.exists() or progress_path(self.teacher).exists() or self.students():
+        if self.teacher.exists() or progress_path(self.teacher).exists() or students:
             fixed += ("seed", "train_ratio", "val_ratio", "bands", "teacher")
-        if students := self.students():
+        if students:
             fixed += ("student", "distill")
         if self.bundle.exists():
             fixed += ("export",)
-        saved = self.read_config()
-        methods = [
-            path.name.partition("-")[0] if path.parent == self.compared else saved.distill.method for path in students
-        ]
-        used = {term for method in methods for term in method.split("+")}
-        free = tuple(f"distill.losses.{name}." for name in {*saved.distill.losses, *config.distill.losses} - used)
+        unused = {*saved.distill.losses, *config.distill.losses} - self._used_losses(students, saved)
+        free = tuple(f"distill.losses.{name}." for name in unused)
         changes = (each for each in differences(saved, config) if not each[0].startswith(free))
         self.refuse_changes([each for each in changes if each[0].startswith(fixed)])
+
+    def _used_losses(self, students: Iterable[Path], saved: Config) -> set[str]:
+        """Name the terms of these students' methods. A compared student has its method in its file's name."""
+        methods = (
+            path.name.partition("-")[0] if path.parent == self.compared else saved.distill.method for path in students
+        )
+        return {term for method in methods for term in method.split("+")}
 
     def refuse_changes(self, changes: Sequence[tuple[str, object, object]]) -> None:
         """Raise an error that lists these settings, each with its old and new value, if there are any."""
