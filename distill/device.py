@@ -3,6 +3,7 @@
 import ctypes
 import platform
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import torch
@@ -10,6 +11,7 @@ import torch
 from ..runtime.machine import core_count
 from ..runtime.parallel import thread_map
 from ..runtime.preprocess import Pixels
+from .winograd import Winograd
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -20,9 +22,12 @@ class Device(NamedTuple):
     torch_device: torch.device
     dtype: torch.dtype
 
-    def autocast(self) -> torch.autocast:
-        """Return the context in which networks run."""
-        return torch.autocast(self.torch_device.type, self.dtype, enabled=self.dtype != torch.float32)
+    def arithmetic(self) -> AbstractContextManager[object]:
+        """Return the context in which networks run: mixed precision, or else Winograd's method where it was timed."""
+        if self.dtype in (torch.float16, torch.bfloat16):
+            return torch.autocast(self.torch_device.type, self.dtype)
+        avx2 = self.torch_device.type == "cpu" and torch.backends.cpu.get_cpu_capability() == "AVX2"
+        return Winograd() if avx2 else nullcontext()
 
     def scaler(self) -> torch.amp.GradScaler:
         """Return a gradient scaler, which does nothing unless the type is fp16."""

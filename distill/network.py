@@ -176,5 +176,5 @@ def create_network(arch: str, classes: int, size: int, pretrained: bool = False,
 def predict_logits(network: nn.Module, batches: Iterable[Pixels], device: Device = CPU_FP32) -> Logits:
     """Run a network that is on `device`, in eval mode, over batches of images."""
     network.eval()
-    with device.autocast():
+    with device.arithmetic():
         return np.concatenate([network(device.images(batch)).float().cpu().numpy() for batch in batches])

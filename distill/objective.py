@@ -22,7 +22,7 @@ class Objective(nn.Module):
     def forward(
         self, images: Tensor, targets: Mapping[str, Targets], labels: Tensor, epoch: int
     ) -> tuple[Tensor, Tensor]:
-        with self._device.autocast():
+        with self._device.arithmetic():
             outputs = self.network.outputs(images)
         terms = [F.cross_entropy(outputs.logits.float(), labels, label_smoothing=self._smoothing)]
         terms += [loss.weight(epoch) * loss(outputs, targets[name], labels) for name, loss in self._terms.items()]

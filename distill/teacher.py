@@ -99,7 +99,7 @@ class Teacher:
 
     @torch.no_grad()
     def _run(self, pixels: Pixels) -> Outputs:
-        with self._device.autocast():
+        with self._device.arithmetic():
             early = any(loss.before_relu for loss in self.losses.values())
             return self._network.outputs(self._device.images(pixels), early)
 

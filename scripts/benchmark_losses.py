@@ -47,13 +47,13 @@ def main(recipe: str, image_size: int) -> None:
     student, teacher = (device.place(create_network(arch, CLASSES, image_size)) for arch in ("resnet18", "resnet50"))
     images = device.images(torch.randint(256, (BATCH, image_size, image_size, 3), dtype=torch.uint8).numpy())
     labels = torch.arange(BATCH, device=device.torch_device) % CLASSES
-    with torch.no_grad(), device.autocast():
+    with torch.no_grad(), device.arithmetic():
         own, wanted = student.outputs(images), teacher.outputs(images, before_relu=True)
     for tensor in (own.logits, own.embedding, *own.stages.values()):
         tensor.requires_grad_()
 
     def step() -> Tensor:
-        with device.autocast():
+        with device.arithmetic():
             return student(images).sum()
 
     def term(loss: Loss, outputs: Outputs) -> Tensor:

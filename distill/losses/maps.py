@@ -1,9 +1,11 @@
 """Pairing the stage maps of two networks."""
 
-import torch
+from contextlib import AbstractContextManager
+
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..device import Device
 from ..network import STRIDES, Outputs
 from ..settings import Whole
 from .base import Loss, LossOptions
@@ -54,10 +56,9 @@ def pooled(stage: Tensor, side: int) -> Tensor:
     return stage if stage.shape[2] == side else F.avg_pool2d(stage, stage.shape[2] // side)
 
 
-def precision_of(stage: Tensor) -> torch.autocast:
+def precision_of(stage: Tensor) -> AbstractContextManager[object]:
     """Return the context in which an adapter runs as narrow as the student that made `stage`."""
-    narrow = stage.dtype in (torch.float16, torch.bfloat16)
-    return torch.autocast(stage.device.type, stage.dtype if narrow else None, enabled=narrow)
+    return Device(stage.device, stage.dtype).arithmetic()
 
 
 def is_map(stage: object) -> bool:

@@ -45,7 +45,7 @@ class _Fusion(nn.Module):
 
 
 def _convolution(inputs: int, outputs: int, side: int) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, side, padding="same", bias=False)
+    convolution = nn.Conv2d(inputs, outputs, side, padding=side // 2, bias=False)
     nn.init.kaiming_uniform_(convolution.weight, a=1)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
 

@@ -19,7 +19,7 @@ def training_seconds(network: Network, side: int) -> float:
     images = _images(device.place(network).train(), side, device)
 
     def step() -> None:
-        with device.autocast():
+        with device.arithmetic():
             loss = network(images).float().sum()
         loss.backward()
         loss.item()
@@ -32,7 +32,7 @@ def answer_seconds(network: Network) -> float:
     """Estimate the time in which a network answers for one image."""
     device = training_device()
     images = _images(device.place(network).eval(), network.preprocess.size, device)
-    with device.autocast():
+    with device.arithmetic():
         return _seconds_an_image(lambda: network(images).sum().item())
 
 
