@@ -2,7 +2,7 @@
 
 import statistics
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 from scipy import stats
@@ -60,9 +60,9 @@ def comparison_table(comparison: Comparison) -> tuple[list[str], list[list[str]]
     references = [name for name in ("none", "kd") if name in methods] or list(methods)[:1]
     references = references if len(methods) > 1 else []
 
-    def gain(method: str, reference: str) -> str:
+    def gain(method: str, reference: str, score: Callable[[Result], float]) -> str:
         own, other = methods[method], methods[reference]
-        gaps = [own[seed].accuracy - other[seed].accuracy for seed in own.keys() & other.keys()]
+        gaps = [score(own[seed]) - score(other[seed]) for seed in own.keys() & other.keys()]
         return mean_with_interval(gaps, "+") if gaps and method != reference else ""
 
     rows = [
@@ -70,13 +70,15 @@ def comparison_table(comparison: Comparison) -> tuple[list[str], list[list[str]]
             method,
             str(len(seeds)),
             mean_with_interval([each.val_accuracy for each in seeds.values()]),
+            *(gain(method, reference, lambda each: each.val_accuracy) for reference in references[:1]),
             mean_with_interval([each.accuracy for each in seeds.values()]),
-            *(gain(method, reference) for reference in references),
+            *(gain(method, reference, lambda each: each.accuracy) for reference in references),
             number(statistics.fmean(each.seconds for each in seeds.values()), 0),
         ]
         for method, seeds in methods.items()
     ]
-    return ["Method", "Seeds", "Validation %", "Test %", *(f"Test - {name}" for name in references), "Seconds"], rows
+    validation = ["Validation %", *(f"Validation - {name}" for name in references[:1])]
+    return ["Method", "Seeds", *validation, "Test %", *(f"Test - {name}" for name in references), "Seconds"], rows
 
 
 def comparison_notes(comparison: Comparison) -> Iterator[str]:

@@ -29,13 +29,15 @@ def compared(colours, tmp_path_factory):
 
 def test_the_table_has_t_intervals_and_differences_paired_by_seed():
     scores = {"kd": [90, 92, 94], "cckd": [91, 93, 95], "sp": [89]}
-    rows = [Result(method, seed, each, 80, 7) for method in scores for seed, each in enumerate(scores[method])]
+    rows = [
+        Result(method, seed, each, 2 * each - 100, 7) for method in scores for seed, each in enumerate(scores[method])
+    ]
     lines = format_comparison(Comparison(student="a", test_images=9, results=rows)).splitlines()
     # t(0.975, 2) = 4.303, and the standard error is 2 / sqrt(3).
     assert [" ".join(line.split()) for line in lines[2:5]] == [
-        "kd 3 80.00 ± 0.00 92.00 ± 4.97 7",
-        "cckd 3 80.00 ± 0.00 93.00 ± 4.97 +1.00 ± 0.00 7",
-        "sp 1 80.00 89.00 -1.00 7",
+        "kd 3 84.00 ± 9.94 92.00 ± 4.97 7",
+        "cckd 3 86.00 ± 9.94 +2.00 ± 0.00 93.00 ± 4.97 +1.00 ± 0.00 7",
+        "sp 1 78.00 -2.00 89.00 -1.00 7",
     ]
 
 
