@@ -100,6 +100,7 @@ def resolve_config(data: StrPath, options: Options, saved: Config | None = None)
         raise unknown("recipe", name, recipe_names())
     recipe = {"recipe": name, **_read_recipe(name)}
     from_scratch = recipe.pop("from_scratch", {})
+    method = from_scratch.pop("method", None)
     base = msgspec.to_builtins(saved) if saved else recipe
     if saved and name != saved.recipe:
         base = _merged(base, {key: recipe[key] for key in ("student", "distill")})
@@ -107,6 +108,8 @@ def resolve_config(data: StrPath, options: Options, saved: Config | None = None)
         turned_off = isinstance(chosen.get(role), dict) and chosen[role].get("pretrained") is False
         if turned_off and base[role].get("pretrained", True):
             base = _merged(base, {role: from_scratch})
+            if role == "student" and method and base["distill"]["method"] == recipe["distill"]["method"]:
+                base = _merged(base, {"distill": {"method": method}})
     origin = f"the settings in {path} and the options" if path else "the options"
     return convert(_merged(base, chosen), Config, origin)
 

@@ -37,6 +37,17 @@ def test_a_student_from_scratch_gets_its_own_rate_and_leaves_the_teacher_alone()
     assert scratch.student.learning_rate > usual.student.learning_rate
 
 
+def test_a_student_from_scratch_learns_from_logits_too_unless_a_method_was_chosen():
+    def method(saved=None, **options):
+        return resolve_config("data", {"recipe": "best", **options}, saved).distill.method
+
+    assert method() == "hint"
+    assert method(student_from_scratch=True) == "hint+kd"
+    assert method(student_from_scratch=True, method="hint") == "hint"
+    assert method(student_from_scratch=True, recipe="paper") == "cckd"
+    assert method(resolve_config("data", {"recipe": "best", "method": "nst"}), student_from_scratch=True) == "nst"
+
+
 @pytest.mark.parametrize("recipe", recipe_names())
 def test_a_saved_config_repeats_the_run(tmp_path, recipe):
     config = resolve_config("data", {"recipe": recipe, "no_pretrained": True, "backends": ("tflite",), "seed": 4})
