@@ -49,6 +49,8 @@ def hub(tmp_path, monkeypatch):
         address, cache = f"http://127.0.0.1:{server.server_port}", str(tmp_path / "hub")
         template = constants.HUGGINGFACE_CO_URL_TEMPLATE.replace(constants.ENDPOINT, address)
         settings = {"ENDPOINT": address, "HUGGINGFACE_CO_URL_TEMPLATE": template, "HF_HUB_CACHE": cache}
+        # The environment's timeout is for the real hub. One of years overflows the client's wait for a connection.
+        settings["HF_HUB_ETAG_TIMEOUT"] = constants.DEFAULT_ETAG_TIMEOUT
         for name, value in (settings | {"HF_HUB_OFFLINE": False, "HF_HUB_DISABLE_IMPLICIT_TOKEN": True}).items():
             monkeypatch.setattr(constants, name, value)
         for name, value in {"HF_ENDPOINT": address, "HF_HUB_CACHE": cache, "no_proxy": "127.0.0.1"}.items():
