@@ -66,7 +66,9 @@ def _pays(maps: Tensor, weight: Tensor) -> bool:
     pairs, growth = channels * len(weight), len(_matrices(side)[0]) / side
     on_maps = 1.5 * side * (growth + growth**2) * (channels + len(weight))
     on_kernels = 48 * _SPAN**2 * pairs / (count * side**2)
-    return growth**2 * pairs + on_maps + on_kernels < 0.8 * 9 * pairs
+    # PyTorch's forward pass is nearer to the processor's peak than its backward pass, and so is harder to beat.
+    share = 0.65 if torch.is_grad_enabled() and weight.requires_grad else 0.5
+    return growth**2 * pairs + on_maps + on_kernels < share * 9 * pairs
 
 
 def _each(matrix: Tensor, batch: Tensor) -> Tensor:

@@ -42,10 +42,9 @@ def test_the_result_and_its_gradients_are_the_convolutions(count, inputs, output
 def test_a_resnet_keeps_its_logits_and_its_deep_stages_take_the_fast_way(calls):
     torch.manual_seed(0)
     network, images = create_network("resnet18", 7, 128), torch.randint(256, (32, 3, 128, 128))
-    with torch.no_grad():
-        exact = network(images)
-        with winograd.Winograd():
-            assert error(network(images), exact) < 1e-4
+    exact = network(images)
+    with winograd.Winograd():
+        assert error(network(images), exact) < 1e-4
     assert [shape[1] for shape in calls] == [128] * 3 + [256] * 3 + [512] * 3
 
 
